@@ -1,0 +1,58 @@
+"""Batches of texts of similar length, so that little time goes into padding."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+
+TOKENS_PER_BATCH = {"cpu": 1024, "cuda": 32_768}  # on a CPU, small enough to stay in its cache
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """Rows of unequal length, stored end to end."""
+
+    values: np.ndarray  # (sum of lengths, ...)
+    lengths: np.ndarray  # (rows,)
+    starts: np.ndarray  # (rows,)
+
+    @classmethod
+    def of(cls, rows: Sequence[Sequence[Any]], dtype: Any = np.int64) -> Self:
+        lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+        return cls(np.array(list(chain(*rows)), dtype), lengths, lengths.cumsum() - lengths)
+
+    def mask(self, rows: np.ndarray, width: int | None = None) -> np.ndarray:
+        """(rows, width): true where a row has a value."""
+        lengths = self.lengths[rows]
+        return np.arange(width or lengths.max()) < lengths[:, None]
+
+    def padded(self, rows: np.ndarray, width: int | None = None, fill: int = 0) -> np.ndarray:
+        mask = self.mask(rows, width)
+        padded = np.full(mask.shape + self.values.shape[1:], fill, self.values.dtype)
+        padded[mask] = self.values[(self.starts[rows, None] + np.arange(mask.shape[1]))[mask]]
+        return padded
+
+
+def training_batches(lengths: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """(batches, size) row numbers: every row, and a few twice so that no batch is short."""
+    size = min(size, len(lengths))
+    rows = np.resize(rng.permutation(len(lengths)), -(-len(lengths) // size) * size)
+    # The noise gives a text new batch-mates, of any class, in every epoch.
+    noisy_lengths = lengths[rows] * rng.uniform(0.85, 1.15, len(rows))
+    return rng.permutation(rows[noisy_lengths.argsort()].reshape(-1, size))
+
+
+def inference_batches(lengths: np.ndarray, device_type: str) -> Iterator[np.ndarray]:
+    """Row numbers, longest first, in batches of a bounded number of tokens."""
+    rows = np.argsort(-lengths, kind="stable")
+    while len(rows):
+        size = max(1, TOKENS_PER_BATCH[device_type] // max(1, lengths[rows[0]]))
+        yield rows[:size]
+        rows = rows[size:]
+
+
+def bucket_width(length: int, limit: int) -> int:
+    """The next power of two from 16 up: a compiled step is built once for each width."""
+    return min(max(16, 1 << (length - 1).bit_length()), limit)

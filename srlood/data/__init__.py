@@ -1,0 +1,1 @@
+"""Texts in: public corpora, users' tables and splits."""

@@ -1,0 +1,44 @@
+"""Texts and labels as Python callers and typed files hand them over."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from srlood.errors import InputError
+
+Label = str | int | float | bool
+
+
+def _column(values: Any, name: str) -> list[Any]:
+    if isinstance(values, str | bytes | Mapping | pd.DataFrame) or not isinstance(values, Iterable):
+        raise InputError(f"{name} must be a list or one column, not {type(values).__name__}")
+    cells = []
+    for row, value in enumerate(values, 1):
+        if not pd.api.types.is_scalar(value) or isinstance(value, bytes):
+            raise InputError(f"{name}: row {row} holds a {type(value).__name__}, not one value")
+        cells.append(None if pd.isna(value) else value)
+    return cells
+
+
+def as_texts(values: Any) -> list[str]:
+    """Missing values become blank texts, and numbers are written out."""
+    texts = ("" if value is None else str(value) for value in _column(values, "texts"))
+    # Half an emoji, as cut JSON can hold, is no character: tokenizers and Parquet refuse it.
+    return [text.encode(errors="replace").decode() for text in texts]
+
+
+def as_labels(values: Any) -> list[Label | None]:
+    """Labels keep their type, and lose the spaces around them. A missing or blank one is None."""
+    labels = (v.item() if isinstance(v, np.generic) else v for v in _column(values, "labels"))
+    return [v if isinstance(v, int | float | None) else str(v).strip() or None for v in labels]
+
+
+def is_blank(text: str) -> bool:
+    return not text.strip().strip("\u200b\ufeff\x00")
+
+
+def label_key(label: Label) -> str:
+    """3 in JSON, "3" in a CSV file and 3.0 in a column with gaps are the same label."""
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)

@@ -1,0 +1,27 @@
+"""Errors that users can act on, and how programs report them."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class InputError(ValueError):
+    """Bad data or settings. The message names the cause and, where there is one, the fix."""
+
+
+@contextmanager
+def plain_messages() -> Iterator[None]:
+    """Run a program: progress goes to standard error, and bad input exits with status 2."""
+    log = logging.getLogger("srlood")
+    log.setLevel(logging.INFO)
+    log.handlers = [logging.StreamHandler()]
+    log.propagate = False
+    try:
+        yield
+    except BrokenPipeError:  # the reader, such as `head`, has all it wants
+        sys.stdout = None
+        raise SystemExit(0) from None
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise SystemExit(2) from None

@@ -1,0 +1,1 @@
+"""Classifiers that can say 'none of these'."""

@@ -1,0 +1,1 @@
+"""Semantic roles: who (A0) does (V) what (A1)."""

@@ -1,0 +1,53 @@
+"""Typed settings: an unknown key or a value out of range is a clear error."""
+
+from difflib import get_close_matches
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from srlood.errors import InputError
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_misspelt_keys(cls, values: Any) -> Any:
+        for key in values if isinstance(values, dict) else ():
+            if key not in cls.model_fields:
+                choices = get_close_matches(str(key), cls.model_fields, 1) or cls.model_fields
+                raise ValueError(f"unknown setting {key!r}; did you mean {' or '.join(choices)}?")
+        return values
+
+    @classmethod
+    def parse(cls, values: Any) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise InputError("; ".join(map(_describe, error.errors()))) from None
+
+
+def _describe(problem: Any) -> str:
+    where = ".".join(map(str, problem["loc"]))
+    message: str = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] not in ("value_error", "missing"):
+        message += f", not {problem['input']!r}"
+    return f"{where}: {message}" if where else message
+
+
+class Schedule(Settings):
+    """What the training loop needs to know."""
+
+    epochs: int | None = Field(None, ge=1)  # None: see `epochs_for`
+    batch_size: int = Field(64, ge=2)
+    learning_rate: float = Field(2e-4, gt=0)  # of pretrained weights
+    head_learning_rate: float = Field(2e-3, gt=0)  # of new weights
+    bf16: bool = True  # where the device has instructions for it
+    compile: bool = False
+    seed: int = Field(0, ge=0, lt=2**32)
+
+    def epochs_for(self, texts: int) -> int:
+        """Four passes, or more where a small set would get too few steps from four."""
+        steps_per_epoch = -(-texts // self.batch_size)
+        return self.epochs or min(max(4, -(-100 // steps_per_epoch)), 20)

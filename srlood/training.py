@@ -1,0 +1,110 @@
+"""The one training loop: AdamW, warm-up and linear decay, the best epoch by validation."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from srlood.batching import training_batches
+from srlood.errors import InputError
+from srlood.hardware import device_of, memory_advice, mixed_precision, seeded
+from srlood.settings import Schedule
+from srlood.storage import atomic_file
+
+log = logging.getLogger(__name__)
+
+WARM_UP_SHARE = 0.06
+
+
+@dataclass(frozen=True)
+class Task:
+    """What to train, and on what."""
+
+    model: nn.Module
+    pretrained: nn.Module  # the part of `model` that learns at the lower rate
+    lengths: np.ndarray  # of the training examples
+    collate: Callable[[np.ndarray], tuple[Tensor, ...]]  # row numbers -> the arguments of `loss`
+    loss: Callable[..., Tensor]
+    validate: Callable[[], float]  # in percent; higher is better
+
+
+@memory_advice()
+def train(task: Task, schedule: Schedule, checkpoint: Path | None = None) -> list[float]:
+    """Leave the model at its best epoch, the later one on a tie; return each epoch's score.
+
+    With `checkpoint`, every epoch is saved there, and a killed run goes on from the last one.
+    """
+    model, device = task.model, device_of(task.model)
+    weights = {name: p for name, p in model.named_parameters() if p.requires_grad}
+    optimizer = _optimizer(task, schedule)
+    peak_rates = [group["lr"] for group in optimizer.param_groups]
+    loss_of = task.loss
+    if schedule.compile:  # on a GPU, this mode replays each step as a CUDA graph
+        loss_of = torch.compile(loss_of, mode="reduce-overhead", dynamic=False)
+    epochs = schedule.epochs_for(len(task.lengths))
+
+    scores: list[float] = []
+    best: dict[str, Tensor] = {}
+    if checkpoint and checkpoint.exists():
+        state = torch.load(checkpoint, map_location="cpu", weights_only=True)
+        model.load_state_dict(state["weights"], strict=False)
+        optimizer.load_state_dict(state["optimizer"])
+        scores, best = state["scores"], state["best"]
+        log.info("resuming after epoch %d", len(scores))
+
+    for epoch in range(len(scores), epochs):
+        # Seeded by the epoch, so that a resumed run equals an uninterrupted one.
+        rng = np.random.default_rng([schedule.seed, epoch])
+        batches = training_batches(task.lengths, schedule.batch_size, rng)
+        title = f"epoch {epoch + 1}/{epochs}"
+        total = torch.zeros((), device=device)  # read once an epoch: reading stalls a GPU
+        model.train()
+        with seeded(int(rng.integers(2**32))):
+            for step, rows in enumerate(tqdm(batches, title, leave=False, disable=None)):
+                done = (epoch + (step + 0.5) / len(batches)) / epochs
+                share = min(done / WARM_UP_SHARE, (1 - done) / (1 - WARM_UP_SHARE))
+                for group, peak in zip(optimizer.param_groups, peak_rates, strict=True):
+                    group["lr"] = peak * share
+                batch = [tensor.to(device, non_blocking=True) for tensor in task.collate(rows)]
+                with mixed_precision(device, schedule.bf16):
+                    loss = loss_of(*batch)
+                loss.backward()
+                nn.utils.clip_grad_norm_(weights.values(), 1.0)
+                optimizer.step()
+                optimizer.zero_grad()
+                total += loss.detach()
+        if not total.isfinite():
+            raise InputError("training diverged: lower learning_rate and head_learning_rate")
+
+        model.eval()
+        with torch.no_grad(), mixed_precision(device, schedule.bf16):
+            scores.append(task.validate())
+        log.info("%s: loss %.3f, validation %.1f", title, total / len(batches), scores[-1])
+        if scores[-1] == max(scores):
+            best = {name: p.detach().to("cpu", copy=True) for name, p in weights.items()}
+        if checkpoint and len(scores) < epochs:
+            state = {"weights": weights, "optimizer": optimizer.state_dict()}
+            with atomic_file(checkpoint) as draft:
+                torch.save({**state, "scores": scores, "best": best}, draft)
+
+    model.load_state_dict(best, strict=False)
+    model.eval()
+    return scores
+
+
+def _optimizer(task: Task, schedule: Schedule) -> torch.optim.AdamW:
+    pretrained = set(task.pretrained.parameters())
+    groups: dict[tuple[float, float], list[Any]] = {}
+    for weight in task.model.parameters():
+        if weight.requires_grad:
+            rate = schedule.learning_rate if weight in pretrained else schedule.head_learning_rate
+            decay = 0.01 if weight.ndim > 1 else 0.0  # none on biases and LayerNorm
+            groups.setdefault((rate, decay), []).append(weight)
+    options = [{"params": p, "lr": lr, "weight_decay": decay} for (lr, decay), p in groups.items()]
+    return torch.optim.AdamW(options, eps=1e-6, fused=True)
