@@ -1,0 +1,74 @@
+"""Sentences a second on a CPU: the built-in role tagger against AllenNLP's predictor.
+
+    make allennlp && .venv/bin/python benchmarks/roles_speed.py
+
+AllenNLP's model has BERT-base's size and random weights. Its work is that of a trained one, since
+spaCy picks the verbs. Both back ends batch by length, and neither's start-up counts.
+"""
+
+import argparse
+import os
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from time import perf_counter
+
+from srlood.data.ewt import load_ewt
+from srlood.errors import InputError, plain_messages
+from srlood.roles.allennlp import PYTHON, AllenNLPParser
+from srlood.roles.frames import Parser
+
+MIN_SECONDS = 3  # a fast back end repeats its pass until the timing is steady
+
+
+def load_tagger() -> Parser:
+    from srlood.roles.tagger import RoleTagger  # here, so that importing torch counts as start-up
+
+    return RoleTagger.pretrained().parse
+
+
+def measure(name: str, load: Callable[[], Parser], sentences: list[list[str]]) -> float:
+    began = perf_counter()
+    parse = load()
+    parse([["The", "first", "call", "is", "slow", "."]])
+    ready = perf_counter()
+    passes = 0
+    while perf_counter() - ready < MIN_SECONDS:
+        verbs = sum(map(len, parse(sentences)))
+        passes += 1
+    speed = passes * len(sentences) / (perf_counter() - ready)
+    print(f"{name:9}{speed:8.1f} sentences/s   {verbs} verbs   start-up {ready - began:.1f} s")
+    return speed
+
+
+def measure_allennlp(sentences: list[list[str]]) -> float:
+    builder = Path(__file__).with_name("random_srl_archive.py")
+    with tempfile.TemporaryDirectory() as folder:
+        archive = f"{folder}/base.tar.gz"
+        subprocess.run([PYTHON, "-I", "-W", "ignore", builder, archive, "--size=base"], check=True)
+        return measure("allennlp", lambda: AllenNLPParser(archive), sentences)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--sentences", type=int, default=200)
+    count = parser.parse_args().sentences
+    if not PYTHON.is_file():
+        raise InputError("AllenNLP's environment is missing: run `make allennlp`")
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # that environment's torch has no GPU support
+
+    test = load_ewt().query("split == 'test'")["words"]
+    if not 0 < count <= len(test):
+        raise InputError(f"--sentences must be from 1 to {len(test)}")
+    sentences = test.sample(count, random_state=0).tolist()  # from all five genres
+    words = sum(map(len, sentences))
+    print(f"{count} EWT test sentences, {words} words, {os.cpu_count()} CPU cores")
+    tagger = measure("tagger", load_tagger, sentences)
+    allennlp = measure_allennlp(sentences)
+    print(f"the tagger is {tagger / allennlp:.1f} times as fast")
+
+
+if __name__ == "__main__":
+    with plain_messages():
+        main()
