@@ -6,12 +6,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from srlood.errors import InputError
     from srlood.ood.detector import Detector
+    from srlood.ood.evaluation import evaluate
     from srlood.roles.tagger import RoleTagger
 
-__all__ = ["Detector", "InputError", "RoleTagger"]
+__all__ = ["Detector", "InputError", "RoleTagger", "evaluate"]
 
 # Lazy, so that `srlood --help` and the light stages don't pay for importing torch.
-_MODULES = {"Detector": "ood.detector", "InputError": "errors", "RoleTagger": "roles.tagger"}
+_MODULES = {
+    "Detector": "ood.detector",
+    "InputError": "errors",
+    "RoleTagger": "roles.tagger",
+    "evaluate": "ood.evaluation",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -19,9 +18,10 @@ class Ragged:
     starts: np.ndarray  # (rows,)
 
     @classmethod
-    def of(cls, rows: Sequence[Sequence[Any]], dtype: Any = np.int64) -> Self:
+    def of(cls, rows: Sequence[Any], dtype: Any = np.int64) -> Self:
         lengths = np.fromiter(map(len, rows), np.int64, len(rows))
-        return cls(np.array(list(chain(*rows)), dtype), lengths, lengths.cumsum() - lengths)
+        values = np.concatenate([np.asarray(row, dtype) for row in rows])
+        return cls(values, lengths, lengths.cumsum() - lengths)
 
     def mask(self, rows: np.ndarray, width: int | None = None) -> np.ndarray:
         """(rows, width): true where a row has a value."""

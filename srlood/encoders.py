@@ -10,6 +10,7 @@ from transformers.initialization import no_init_weights
 from transformers.utils import logging as transformers_logging
 
 from srlood.errors import InputError
+from srlood.hardware import speed_up_inference
 
 # For short texts on a CPU, plain attention trains faster than the fused kernel.
 _OPTIONS: dict[str, Any] = {"dtype": torch.float32}
@@ -33,6 +34,7 @@ def pretrained_encoder(name: str) -> PreTrainedModel:
     encoder: PreTrainedModel = _fetch(AutoModel, name, **_OPTIONS)
     if encoder.config.is_encoder_decoder:
         raise InputError(f"{name!r} is an encoder-decoder: choose an encoder, such as a BERT")
+    speed_up_inference(encoder)
     return encoder
 
 
@@ -56,4 +58,5 @@ def load_architecture(folder: Path) -> tuple[PreTrainedModel, Tokenizer]:
     """An encoder whose weights are still to be loaded, and its tokenizer."""
     with no_init_weights():
         encoder = AutoModel.from_config(_fetch(AutoConfig, str(folder)), **_OPTIONS)
+    speed_up_inference(encoder)
     return encoder, Tokenizer.from_file(str(folder / "tokenizer.json"))

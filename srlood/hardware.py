@@ -30,6 +30,23 @@ def full_precision(tensor: torch.Tensor) -> torch.autocast:
     return torch.autocast("cuda" if tensor.is_cuda else "cpu", enabled=False)
 
 
+class _OneDnnLinear(torch.nn.Linear):
+    """Torch's fp32 products go to MKL, which on AMD processors runs at half of oneDNN's speed."""
+
+    def forward(self, states: torch.Tensor) -> torch.Tensor:
+        if not states.is_cpu or torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"):
+            return super().forward(states)
+        # The operator that torch.compile itself emits for CPU inference.
+        return torch.ops.mkldnn._linear_pointwise(states, self.weight, self.bias, "none", [], "")
+
+
+def speed_up_inference(model: torch.nn.Module) -> None:
+    if torch.backends.mkl.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+        for module in model.modules():
+            if type(module) is torch.nn.Linear:
+                module.__class__ = _OneDnnLinear
+
+
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Fix torch's random numbers for a while, and then give the caller's own back."""

@@ -1,13 +1,17 @@
 """Writing files and folders so that they appear whole or not at all."""
 
 import json
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
+
+from srlood.errors import InputError
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
 
 
 def _draft_beside(path: Path) -> Path:
@@ -22,7 +26,7 @@ def atomic_file(path: Path) -> Iterator[Path]:
     draft = _draft_beside(path)
     try:
         yield draft
-        os.replace(draft, path)
+        draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
@@ -56,3 +60,14 @@ def write_json(path: Path, value: Any) -> None:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
+
+
+def write_manifest(folder: Path, **fields: Any) -> None:
+    write_json(folder / MANIFEST, {"srlood_format": FORMAT_VERSION, **fields})
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    manifest: dict[str, Any] = read_json(folder / MANIFEST)
+    if manifest["srlood_format"] > FORMAT_VERSION:
+        raise InputError(f"{folder} was saved by a newer srlood: upgrade to open it")
+    return manifest

@@ -34,7 +34,9 @@ def load_ewt() -> pd.DataFrame:
     for match, skeleton in tar_members(propbank, r".*/data/google/ewt/(\w+)/00/(.*)\.gold_skel"):
         document = f"{match[1]}/{match[2]}"
         if document in split_of and document in treebank:
-            pairs = zip(_sentences(skeleton, None), _sentences(treebank[document], "\t"), strict=False)
+            pairs = zip(
+                _sentences(skeleton, None), _sentences(treebank[document], "\t"), strict=False
+            )
             joined = (_join(roles, words) for roles, words in pairs)
             rows += [{"split": split_of[document], **row} for row in joined if row]
     check_counts(dict(Counter(row["split"] for row in rows)), SENTENCES)

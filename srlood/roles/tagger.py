@@ -1,5 +1,6 @@
 """The built-in role tagger."""
 
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,6 +56,7 @@ class RoleTagger:
         save_architecture(self.network.encoder, self.tokenizer, folder)
         weights = {name: tensor.half() for name, tensor in self.network.state_dict().items()}
         save_file(weights, folder / "model.safetensors")
+        shutil.copyfile(SHIPPED.with_name("NOTICE.md"), folder / "NOTICE.md")
 
     @classmethod
     def load(cls, folder: Path) -> Self:

@@ -1,0 +1,47 @@
+"""The pipeline's data and cached features, for the benchmarks."""
+
+import pandas as pd
+import torch
+
+from srlood.data.benchmark import SPLITS, Caps, build_benchmark
+from srlood.data.splits import class_numbers, classes_of
+from srlood.ood import metrics
+from srlood.ood.features import Features
+from stages.params import load_params, texts_file
+
+
+def tables(dataset, **caps):
+    """train, validation, test and ood, exactly as the `download` stage makes them."""
+    return build_benchmark(load_params().datasets[dataset], Caps(**caps))
+
+
+class FinishedRun:
+    """A run that the pipeline has made: `features` and class `labels`, by split."""
+
+    def __init__(self, run):
+        texts = {split: pd.read_parquet(texts_file(run.dataset, split)) for split in SPLITS}
+        classes = classes_of(texts["train"])
+        self.features = {split: Features.load(run.features(split)) for split in SPLITS}
+        self.labels = {s: torch.tensor(class_numbers(texts[s]["label"], classes)) for s in SPLITS}
+        self.ood_sets = texts["ood"]["label"].to_numpy()
+
+    def measure(self, score):
+        """AUROC and FAR95 of `score`, a function of features, as means over the OOD sets."""
+        known, unknown = (torch.as_tensor(score(self.features[s])).numpy() for s in ("test", "ood"))
+        sets = [unknown[self.ood_sets == name] for name in set(self.ood_sets)]
+        return {
+            metric.__name__: sum(metric(known, scores) for scores in sets) / len(sets)
+            for metric in (metrics.auroc, metrics.far95)
+        }
+
+
+def compare(scorers_of):
+    """Print a table of the scorers that `scorers_of(finished, run)` makes, on the current runs."""
+    rows = []
+    for run in load_params().runs:
+        finished = FinishedRun(run)
+        for name, score in scorers_of(finished, run).items():
+            rows.append({**vars(run), "scorer": name, **finished.measure(score)})
+    means = pd.DataFrame(rows).groupby(["method", "scorer", "dataset"], sort=False).mean()
+    cells = means.apply("{0.auroc:.1f} / {0.far95:.1f}".format, axis=1)
+    print(cells.unstack(sort=False).to_string())

@@ -1,0 +1,130 @@
+# `dvc repro` runs the block `run`. `dvc exp run -S 'run=${trec}'` copies a preset over it.
+# Every setting is described in docs/settings.md.
+
+mask_prob: null # for srlood; null takes run.mask_default, or else 0.3
+no_mask: 0 # what the other methods watch instead, so that mask_prob doesn't retrain them
+
+annotate:
+  backend: builtin # or allennlp, after `make allennlp`
+  archive: null # for allennlp; null is the published model
+
+fit:
+  scorer: fused # the one that a run's detector decides by; the tables show them all
+  reject_rate: 0.05
+
+# A source is a public corpus or a table in data/own. See docs/pipeline.md to add yours.
+datasets:
+  support: {source: data/sample/support.csv, ood: [data/sample/near.csv, data/sample/far.csv]}
+  sst2: {source: sst2, ood: [trec, 20ng, rte, mnli, wmt16, multi30k]}
+  imdb: {source: imdb, ood: [trec, 20ng, rte, mnli, wmt16, multi30k]}
+  trec: {source: trec, ood: [sst2, imdb, 20ng, rte, mnli, wmt16, multi30k]}
+  20ng: {source: 20ng, ood: [sst2, imdb, trec, rte, mnli, wmt16, multi30k]}
+  clinc150: {source: clinc150, ood: [clinc150_oos]}
+  banking50: {source: banking50, ood: [banking27]}
+  # For choosing settings. These read no test text.
+  banking_dev: {source: banking50, held_out_classes: 15}
+  clinc_dev: {source: clinc150, held_out_classes: 40}
+  trec_dev: {source: trec, held_out_classes: 0, ood: [sst2, clinc150, banking50]}
+  sst2_dev: {source: sst2, held_out_classes: 0, ood: [trec, clinc150, banking50]}
+
+run:
+  datasets: [support]
+  methods:
+    - {name: ce, mask_key: no_mask}
+    - {name: srlood, mask_key: mask_prob}
+  seeds: [0]
+  mask_default: {support: 0.3}
+  download: {}
+  train:
+    encoder: sentence-transformers/all-MiniLM-L6-v2
+    max_length: 256
+    ignore_spelling: true
+    epochs: 10
+    batch_size: 32
+
+trec: # the real TREC benchmark, on a laptop
+  datasets: [trec]
+  methods:
+    - {name: ce, mask_key: no_mask}
+    - {name: srlood, mask_key: mask_prob}
+  seeds: [0]
+  mask_default: {trec: 0.5}
+  download: {max_ood: 500}
+  train:
+    encoder: sentence-transformers/all-MiniLM-L6-v2
+    max_length: 64
+    ignore_spelling: true
+    frozen_share: 0
+    epochs: 5
+    batch_size: 32
+    learning_rate: 1.0e-4
+    head_learning_rate: 1.0e-3
+
+intents: # what `srlood fit` does by default, on CLINC150 and BANKING 50/27
+  datasets: [clinc150, banking50]
+  methods:
+    - {name: proto, mask_key: no_mask}
+  seeds: [0, 1, 2]
+  mask_default: {}
+  download: {}
+  train:
+    encoder: sentence-transformers/all-MiniLM-L6-v2
+    max_length: 256
+    ignore_spelling: true
+
+holdout: # how the default method was chosen
+  datasets: [banking_dev, clinc_dev]
+  methods:
+    - {name: proto, mask_key: no_mask}
+    - {name: margin, mask_key: no_mask}
+    - {name: srl, mask_key: no_mask}
+    - {name: srlood, mask_key: mask_prob}
+  seeds: [0]
+  mask_default: {}
+  download: {max_train: 3000, max_held_out: 1000, max_ood: 1000}
+  train:
+    encoder: sentence-transformers/all-MiniLM-L6-v2
+    max_length: 256
+    ignore_spelling: true
+
+small: # the paper's matrix, cut down for a CPU
+  datasets: [sst2, imdb, trec, 20ng]
+  methods:
+    - {name: ce, mask_key: no_mask}
+    - {name: scl, mask_key: no_mask}
+    - {name: margin, mask_key: no_mask}
+    - {name: srl, mask_key: no_mask}
+    - {name: srlood, mask_key: mask_prob}
+  seeds: [0]
+  mask_default: {sst2: 0.3, imdb: 0.3, trec: 0.5, 20ng: 0.5}
+  download: {max_train: 2000, max_held_out: 500, max_ood: 200}
+  train:
+    encoder: sentence-transformers/all-MiniLM-L6-v2
+    max_length: 64
+    ignore_spelling: true
+    epochs: 3
+    batch_size: 32
+
+paper: # the paper's matrix and settings: 100 runs, for GPUs
+  datasets: [sst2, imdb, trec, 20ng]
+  methods:
+    - {name: ce, mask_key: no_mask}
+    - {name: scl, mask_key: no_mask}
+    - {name: margin, mask_key: no_mask}
+    - {name: srl, mask_key: no_mask}
+    - {name: srlood, mask_key: mask_prob}
+  seeds: [0, 1, 2, 3, 4]
+  mask_default: {sst2: 0.3, imdb: 0.3, trec: 0.5, 20ng: 0.5}
+  download: {}
+  train:
+    encoder: FacebookAI/roberta-large
+    max_length: 256
+    ignore_spelling: false # the paper reads the corpora as they are
+    frozen_share: 0
+    encoder_dropout: true
+    head_layers: 3
+    epochs: 10
+    batch_size: 12
+    learning_rate: 1.0e-5
+    head_learning_rate: 1.0e-5
+    compile: false

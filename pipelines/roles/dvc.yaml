@@ -1,0 +1,30 @@
+# dvc repro pipelines/roles/dvc.yaml
+stages:
+  download:
+    wdir: ../..
+    cmd: python -m pipelines.roles.download
+    deps: [pipelines/roles/download.py, srlood/data/ewt.py]
+    outs: [data/ewt.parquet]
+  train:
+    wdir: ../..
+    cmd: python -m pipelines.roles.train
+    deps:
+      - pipelines/roles/train.py
+      - data/ewt.parquet
+      - srlood/batching.py
+      - srlood/training.py
+      - srlood/roles/network.py
+      - srlood/roles/train.py
+    params:
+      - pipelines/roles/params.yaml: [train]
+    outs: [models/tagger.safetensors]
+  evaluate:
+    wdir: ../..
+    cmd: python -m pipelines.roles.evaluate
+    deps:
+      - pipelines/roles/evaluate.py
+      - data/ewt.parquet
+      - models/tagger.safetensors
+      - srlood/roles/network.py
+    metrics:
+      - metrics/roles.json: {cache: false}

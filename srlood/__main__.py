@@ -1,0 +1,5 @@
+"""`python -m srlood`"""
+
+from srlood.cli import main
+
+main()

@@ -1,0 +1,179 @@
+"""The command line. Heavy imports wait inside the commands, so that --help answers at once."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from srlood.errors import InputError, plain_messages
+
+app = typer.Typer(
+    help="Text classifiers that can say 'none of these'.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+FORMATS = "CSV, TSV, JSON Lines, Parquet or xlsx"
+Model = Annotated[Path, Argument(metavar="DIR", help="A saved detector.")]
+Labelled = Annotated[Path, Argument(help=f"Texts and labels: {FORMATS}.")]
+Texts = Annotated[Path, Argument(help=f"{FORMATS}; or a text per line in .txt, or - for stdin.")]
+Output = Annotated[Path | None, Option(help="Write to a .csv, .jsonl or .parquet file.")]
+TextColumn = Annotated[str, Option(help="The column of texts.")]
+LabelColumn = Annotated[str, Option(help="The column of labels.")]
+RATE_HELP = "The share of known texts that may be rejected."
+
+
+@app.command()
+def fit(
+    train: Labelled,
+    out: Annotated[Path, Option(help="The folder to save the detector in.")],
+    validation: Annotated[Path | None, Option(help="Else part of TRAIN is held out.")] = None,
+    reject_rate: Annotated[float | None, Option(help=f"{RATE_HELP} Default: 0.05.")] = None,
+    encoder: Annotated[str | None, Option(help="A Hugging Face name, or a folder.")] = None,
+    method: Annotated[
+        str | None, Option(help="proto (default), ce, scl, margin, srl or srlood.")
+    ] = None,
+    scorer: Annotated[
+        str | None, Option(help="fused (default), msp, energy, maha, cosine or knn.")
+    ] = None,
+    epochs: Annotated[int | None, Option(help="Default: 4, and up to 20 on small sets.")] = None,
+    max_length: Annotated[int | None, Option(help="Tokens read of a text. Default: 256.")] = None,
+    batch_size: Annotated[int | None, Option(help="Default: 64.")] = None,
+    seed: Annotated[int | None, Option(help="Default: 0.")] = None,
+    text_column: TextColumn = "text",
+    label_column: LabelColumn = "label",
+) -> None:
+    """Train and calibrate a detector."""
+    from srlood.data.tables import read_columns
+    from srlood.ood.folder import check_replaceable
+
+    check_replaceable(out)
+    for source in filter(None, (train, validation)):
+        _check_apart(source, out)
+    texts, labels = read_columns(train, text_column, label_column)
+    held_out = read_columns(validation, text_column, label_column) if validation else None
+
+    from srlood import Detector
+
+    options = {
+        "reject_rate": reject_rate,
+        "encoder": encoder,
+        "method": method,
+        "scorer": scorer,
+        "epochs": epochs,
+        "max_length": max_length,
+        "batch_size": batch_size,
+        "seed": seed,
+    }
+    detector = Detector(**{name: value for name, value in options.items() if value is not None})
+    detector.fit(texts, labels, (held_out[0], held_out[1]) if held_out else None).save(out)
+    typer.echo(f"saved a detector of {len(detector.classes)} classes in {out}", err=True)
+
+
+@app.command()
+def predict(
+    model: Model,
+    file: Texts,
+    explain: Annotated[
+        bool, Option("--explain", help="Add the nearest texts and the least familiar phrase.")
+    ] = False,
+    output: Output = None,
+    text_column: TextColumn = "text",
+) -> None:
+    """Label each text, and say whether it is out of distribution."""
+    from srlood.data.output import prediction_schema, write_chunks
+    from srlood.data.tables import read_texts
+
+    _check_apart(output, file, model)
+    texts = read_texts(file, text_column)
+
+    from srlood import Detector
+
+    detector = Detector.load(model)
+    schema = prediction_schema(detector.classes, explain)
+    write_chunks(detector.predict_chunks(texts, explain), output, schema)
+
+
+@app.command()
+def evaluate(
+    model: Model,
+    test: Labelled,
+    ood: Annotated[list[Path] | None, Option(help="Texts of no known class. Repeatable.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
+    report: Annotated[Path | None, Option(help="Write a self-contained .html page.")] = None,
+    text_column: TextColumn = "text",
+    label_column: LabelColumn = "label",
+) -> None:
+    """Measure a detector on texts that it wasn't fitted on."""
+    from srlood.data.tables import read_columns
+
+    _check_apart(report, model, test, *(ood or []))
+    if report and report.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{report}: the report's name must end in .html")
+    texts, labels = read_columns(test, text_column, label_column)
+    unknown = [text for file in ood or [] for text in read_columns(file, text_column)[0]]
+
+    import srlood
+    from srlood.reports.page import write_page
+
+    evaluation = srlood.evaluate(srlood.Detector.load(model), texts, labels, unknown)
+    if report:
+        write_page(evaluation, report)
+    typer.echo(json.dumps(evaluation.to_dict()) if as_json else evaluation)
+
+
+@app.command()
+def calibrate(
+    model: Model,
+    file: Annotated[Path | None, Argument(help="Newer texts of the known classes.")] = None,
+    reject_rate: Annotated[float | None, Option(help=RATE_HELP)] = None,
+    text_column: TextColumn = "text",
+) -> None:
+    """Change a detector's threshold in place, without training."""
+    from srlood.data.tables import read_columns
+
+    if file is None and reject_rate is None:
+        raise InputError("give --reject-rate, a FILE of newer texts, or both")
+    texts = read_columns(file, text_column)[0] if file else None
+
+    from srlood import Detector
+    from srlood.ood.folder import CALIBRATION
+
+    calibration = Detector.load(model).calibrate(texts, reject_rate).calibration
+    calibration.save(model / CALIBRATION)
+    rate, count = calibration.reject_rate, len(calibration.scores)
+    typer.echo(
+        f"{model} now rejects about {100 * rate:g}% of known texts, judging by {count} of them",
+        err=True,
+    )
+
+
+@app.command()
+def roles(file: Texts, output: Output = None, text_column: TextColumn = "text") -> None:
+    """Find agents (a0), verbs (v) and patients (a1) in English texts."""
+    from srlood.data.output import ROLES_SCHEMA, write_chunks
+    from srlood.data.tables import read_texts
+
+    _check_apart(output, file)
+    texts = read_texts(file, text_column)
+
+    from srlood import RoleTagger
+
+    write_chunks(map(RoleTagger.pretrained().tag, texts), output, ROLES_SCHEMA)
+
+
+def _check_apart(path: Path | None, *others: Path) -> None:
+    """Refuse a path that is one of `others`, or lies in one: writing would destroy an input."""
+    for other in filter(Path.exists, others):
+        places = [path.resolve(), *path.resolve().parents] if path else []
+        if any(place.exists() and place.samefile(other) for place in places):
+            raise InputError(f"{path} is, or lies in, {other}: keep inputs and outputs apart")
+
+
+def main() -> None:
+    with plain_messages():
+        app()

@@ -1,0 +1,82 @@
+"""Writing results a chunk at a time: to standard output, or to a file that appears when whole."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import IO, Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from srlood.errors import InputError
+from srlood.storage import atomic_file
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+ROLES_SCHEMA = pa.schema(
+    {"text": pa.string()} | dict.fromkeys(("a0", "v", "a1"), pa.list_(pa.list_(pa.int64())))
+)
+
+
+def prediction_schema(classes: list[Any], explain: bool) -> pa.Schema:
+    text, label, number = pa.string(), pa.array(classes).type, pa.float64()
+    columns = {"text": text, "label": label, "confidence": number, "score": number}
+    columns |= {"p_value": number, "is_ood": pa.bool_()}
+    if explain:
+        columns["nearest"] = pa.list_(
+            pa.struct({"text": text, "label": label, "similarity": number})
+        )
+        span = {"start": pa.int64(), "end": pa.int64()}
+        columns["least_familiar"] = pa.struct({"role": text, "text": text, **span})
+    return pa.schema(columns)
+
+
+def write_chunks(chunks: Iterable[pd.DataFrame], path: Path | None, schema: pa.Schema) -> None:
+    """`schema` gives the columns' types, which an empty or sparse first chunk can't show."""
+    if path is None:
+        _json_lines(chunks, sys.stdout.buffer, schema)
+        return
+    writer = _WRITERS.get(path.suffix.lower())
+    if writer is None:
+        raise InputError(f"{path}: the name must end in one of {' '.join(_WRITERS)}")
+    with atomic_file(path) as draft, draft.open("wb") as file:
+        writer(chunks, file, schema)
+
+
+def _json_lines(chunks: Iterable[pd.DataFrame], file: IO[bytes], schema: pa.Schema) -> None:
+    for chunk in chunks:
+        # ASCII only: some readers break lines at Unicode separators inside a text.
+        file.write("".join(json.dumps(row) + "\n" for row in chunk.to_dict("records")).encode())
+        file.flush()
+
+
+def _spreadsheet_cell(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
+        return "'" + value  # or a spreadsheet would run it
+    return value
+
+
+def _csv(chunks: Iterable[pd.DataFrame], file: IO[bytes], schema: pa.Schema) -> None:
+    file.write((",".join(schema.names) + "\r\n").encode())
+    for chunk in chunks:
+        cells = chunk.map(_spreadsheet_cell)
+        cells.to_csv(file, header=False, index=False, lineterminator="\r\n")
+
+
+def _parquet(chunks: Iterable[pd.DataFrame], file: IO[bytes], schema: pa.Schema) -> None:
+    with pq.ParquetWriter(file, schema) as writer:
+        for chunk in chunks:
+            writer.write_table(pa.Table.from_pandas(chunk, schema, preserve_index=False))
+
+
+_WRITERS: dict[str, Callable[[Iterable[pd.DataFrame], IO[bytes], pa.Schema], None]] = {
+    ".csv": _csv,
+    ".jsonl": _json_lines,
+    ".parquet": _parquet,
+}

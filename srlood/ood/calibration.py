@@ -1,0 +1,58 @@
+"""Conformal p-values: how unusual a score is among those of held-out known texts."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from srlood.errors import InputError
+from srlood.storage import read_json, write_json
+
+
+def texts_needed(reject_rate: float) -> int:
+    """With n texts, the smallest p-value is 1 / (n + 1)."""
+    if not 0 < reject_rate < 1:
+        raise InputError(f"the reject rate is a share between 0 and 1, such as 0.05: {reject_rate}")
+    return math.ceil(1 / reject_rate - 1e-9) - 1
+
+
+def check_reachable(reject_rate: float, texts: int) -> None:
+    if texts < (needed := max(1, texts_needed(reject_rate))):
+        raise InputError(
+            f"a reject rate of {reject_rate:g} needs at least {needed} distinct held-out texts of "
+            f"the known classes, and there are {texts}. Add texts, or ask for a higher rate"
+        )
+
+
+@dataclass(frozen=True)
+class Calibration:
+    scores: np.ndarray  # ascending
+    reject_rate: float
+
+    @classmethod
+    def of(cls, scores: np.ndarray, reject_rate: float) -> Self:
+        check_reachable(reject_rate, len(scores))
+        return cls(np.sort(scores), float(reject_rate))
+
+    def p_values(self, scores: np.ndarray) -> np.ndarray:
+        """A fresh known text has p <= r with a chance of at most r, for every r."""
+        as_high = len(self.scores) - np.searchsorted(self.scores, scores)
+        return (as_high + 1) / (len(self.scores) + 1)
+
+    def rejects(self, scores: np.ndarray) -> np.ndarray:
+        return self.p_values(scores) <= self.reject_rate + 1e-12
+
+    @property
+    def threshold(self) -> float:
+        """Scores above this are rejected."""
+        return float(self.scores[~self.rejects(self.scores)][-1])
+
+    def save(self, path: Path) -> None:
+        write_json(path, {"reject_rate": self.reject_rate, "scores": self.scores.tolist()})
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        saved = read_json(path)
+        return cls.of(np.array(saved["scores"]), saved["reject_rate"])

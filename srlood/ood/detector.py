@@ -1,0 +1,205 @@
+"""A text classifier that can say "none of these"."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from srlood.data.cells import Label, as_texts, is_blank
+from srlood.data.splits import classes_of, distinct, labelled_table, split_validation, without
+from srlood.errors import InputError
+from srlood.ood.calibration import Calibration, check_reachable
+from srlood.ood.classifier import Classifier
+from srlood.ood.explain import Explainer
+from srlood.ood.features import Features
+from srlood.ood.folder import CLASSIFIER, SCORING, TAGGER, check_replaceable, opened
+from srlood.ood.inputs import classifier_tokenizer, with_roles
+from srlood.ood.scoring import Scoring, divide, validation_needed
+from srlood.ood.settings import DetectorSettings, TrainSettings
+from srlood.ood.train import train_classifier
+from srlood.roles.tagger import RoleTagger
+from srlood.storage import atomic_folder
+
+log = logging.getLogger(__name__)
+
+MAX_TEXTS = 1_000_000
+MAX_CLASSES = 10_000
+ENOUGH_PER_CLASS = 10
+TEXTS_AT_ONCE = 2048
+COLUMNS = ("text", "label", "confidence", "score", "p_value", "is_ood")
+EXPLANATIONS = ("nearest", "least_familiar")
+
+
+class Detector:
+    """Fit it on labelled texts; it then labels new ones, and rejects those of no known class.
+
+    The settings are keywords, such as `reject_rate=0.02` or `encoder="..."`: see docs/settings.md.
+    """
+
+    def __init__(self, **settings: Any) -> None:
+        self.settings = DetectorSettings.parse(settings)
+        self._fitted: tuple[Classifier, Scoring] | None = None
+        self._tagger: RoleTagger | None = None
+        self._explainer: Explainer | None = None
+
+    def fit(
+        self,
+        texts: Iterable[str],
+        labels: Iterable[Label],
+        validation: tuple[Iterable[str], Iterable[Label]] | None = None,
+    ) -> Self:
+        """Train, and calibrate on `validation` (texts, labels) or else on a held-out share."""
+        settings = self.settings
+        table = labelled_table(texts, labels, "training")
+        _check_size(table)
+        given = labelled_table(*validation, "validation") if validation is not None else None
+        training, held_out = split_validation(
+            table, given, settings.seed, validation_needed(settings)
+        )
+        divide(held_out, settings)  # too few texts should fail now, not after training
+        log.info("training on %d texts, with %d held out", len(training), len(held_out))
+
+        if settings.uses_roles:
+            tokenizer, parse = classifier_tokenizer(settings), self._roles().parse
+            training, held_out = (with_roles(t, tokenizer, parse) for t in (training, held_out))
+        train_settings = TrainSettings(
+            **settings.model_dump(include=set(TrainSettings.model_fields))
+        )
+        classifier = train_classifier(training, held_out, train_settings)
+        parts = [(t, classifier.extract(classifier.inputs(t))) for t in (training, held_out)]
+        self._fitted = classifier, Scoring.fit(parts[0], parts[1], classifier.classes, settings)
+        self._explainer = None
+        return self
+
+    def predict(self, texts: Iterable[str], explain: bool = False) -> pd.DataFrame:
+        """A row per text, in order: text, label, confidence, score, p_value and is_ood.
+
+        `label` is the likeliest known class, on rejected rows too. `explain` adds the columns
+        nearest and least_familiar. A Series lends the result its index.
+        """
+        cells = as_texts(texts)
+        chunks = (cells[i : i + TEXTS_AT_ONCE] for i in range(0, len(cells), TEXTS_AT_ONCE))
+        results = list(self.predict_chunks(chunks, explain))
+        if not results:
+            return pd.DataFrame(columns=COLUMNS + EXPLANATIONS * explain)
+        result = pd.concat(results, ignore_index=True)
+        return result.set_axis(texts.index) if isinstance(texts, pd.Series) else result
+
+    def predict_chunks(
+        self, chunks: Iterable[Iterable[str]], explain: bool = False
+    ) -> Iterator[pd.DataFrame]:
+        """`predict` over a stream, with flat memory."""
+        classifier, scoring = self._parts()
+        cut_texts = 0
+        for texts in filter(None, map(as_texts, chunks)):
+            table = pd.DataFrame({"text": texts})
+            if explain or classifier.settings.uses_roles:
+                table = with_roles(table, classifier.tokenizer, self._roles().parse)
+            inputs = classifier.inputs(table)
+            cut_texts += inputs.cut_texts
+            features = classifier.extract(inputs)
+            result = self._decide(texts, features)
+            if explain:
+                self._explainer = self._explainer or Explainer(scoring, classifier.classes)
+                predicted = features.logits.argmax(1).tolist()
+                result["nearest"] = self._explainer.nearest(features)
+                result["least_familiar"] = self._explainer.least_familiar(table, predicted)
+            yield result
+        classifier.report_cut(cut_texts)
+
+    def _decide(self, texts: list[str], features: Features) -> pd.DataFrame:
+        classifier, scoring = self._parts()
+        calibration = scoring.calibration
+        confidence, predicted = features.logits.double().softmax(1).max(1)
+        scores = scoring.score(features)
+        scores[[is_blank(text) for text in texts]] = calibration.scores[-1] + 1
+        labels = [classifier.classes[number] for number in predicted.tolist()]
+        verdicts = (scores, calibration.p_values(scores), calibration.rejects(scores))
+        columns = (texts, labels, confidence.numpy(), *verdicts)
+        return pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
+
+    def calibrate(
+        self, texts: Iterable[str] | None = None, reject_rate: float | None = None
+    ) -> Self:
+        """Change the rate, or set the threshold anew from texts of the known classes, or both."""
+        classifier, scoring = self._parts()
+        rate = self.settings.reject_rate if reject_rate is None else reject_rate
+        settings = DetectorSettings.parse(self.settings.model_dump() | {"reject_rate": rate})
+        scores = scoring.calibration.scores
+        if texts is not None:
+            table = pd.DataFrame({"text": as_texts(texts)}, dtype=str)
+            fresh = without(table.iloc[distinct(table)], scoring.texts)["text"]
+            usable = [text for text in fresh if not is_blank(text)]
+            if left_out := len(table) - len(usable):
+                log.warning("left out %d blank, repeated or training texts", left_out)
+            check_reachable(settings.reject_rate, len(usable))
+            scores = self.predict(usable)["score"].to_numpy(np.float64)
+        calibration = Calibration.of(scores, settings.reject_rate)
+        self.settings, self._fitted = (
+            settings,
+            (classifier, replace(scoring, calibration=calibration)),
+        )
+        return self
+
+    @property
+    def classes(self) -> list[Label]:
+        return list(self._parts()[0].classes)
+
+    @property
+    def calibration(self) -> Calibration:
+        return self._parts()[1].calibration
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write a complete folder. It replaces an earlier detector, and nothing else."""
+        classifier, scoring = self._parts()
+        check_replaceable(Path(folder))
+        with atomic_folder(Path(folder)) as draft:
+            classifier.save(draft / CLASSIFIER)
+            scoring.save(draft / SCORING)
+            try:
+                self._roles().save(draft / TAGGER)
+            except InputError as error:  # not worth losing a trained model for
+                log.warning("saved without the role tagger, which explanations need: %s", error)
+
+    @classmethod
+    def load(cls, folder: str | PathLike[str]) -> Self:
+        """Open a saved detector or a pipeline run. Needs no network."""
+        folder = Path(folder)
+        with opened(folder):
+            classifier, scoring = (
+                Classifier.load(folder / CLASSIFIER),
+                Scoring.load(folder / SCORING),
+            )
+            tagger = RoleTagger.load(folder / TAGGER) if (folder / TAGGER).exists() else None
+        rate = scoring.calibration.reject_rate
+        detector = cls(**classifier.settings.model_dump(), scorer=scoring.scorer, reject_rate=rate)
+        detector._fitted, detector._tagger = (classifier, scoring), tagger
+        return detector
+
+    def _parts(self) -> tuple[Classifier, Scoring]:
+        if self._fitted is None:
+            raise InputError("this detector isn't fitted: call fit, or use Detector.load")
+        return self._fitted
+
+    def _roles(self) -> RoleTagger:
+        self._tagger = self._tagger or RoleTagger.pretrained()
+        return self._tagger
+
+
+def _check_size(table: pd.DataFrame) -> None:
+    sizes = table["label"].value_counts()
+    if len(table) > MAX_TEXTS:
+        raise InputError(f"{len(table):,} texts are over the limit of {MAX_TEXTS:,}: take a sample")
+    if len(classes_of(table)) > MAX_CLASSES or sizes.max() == 1:
+        raise InputError(
+            f"there are {len(sizes):,} different labels among {len(table):,} texts. A detector "
+            f"takes up to {MAX_CLASSES:,} classes, of {ENOUGH_PER_CLASS} texts or more each"
+        )
+    if len(small := sizes[sizes < ENOUGH_PER_CLASS]):
+        message = "%d classes have under %d texts, and will often be missed or rejected: %s"
+        log.warning(message, len(small), ENOUGH_PER_CLASS, small.head(5).to_dict())

@@ -1,0 +1,97 @@
+"""A detector's figures on labelled known texts and on unknown ones."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from srlood.data.cells import Label, as_texts
+from srlood.data.splits import class_numbers, labelled_table
+from srlood.errors import InputError
+from srlood.ood import metrics
+from srlood.ood.detector import Detector
+
+log = logging.getLogger(__name__)
+
+MEANINGS = {
+    "accuracy": "known texts given the right label",
+    "known_rejected": "known texts rejected at the saved threshold",
+    "ood_accepted": "unknown texts accepted at the saved threshold",
+    "auroc": "chance that an unknown text outscores a known one",
+    "aupr": "average precision in finding unknown texts",
+    "far95": "unknown texts accepted when 95% of known ones are",
+    "frr95": "known texts rejected when 95% of unknown ones are",
+}
+
+
+class Estimate(NamedTuple):
+    """A figure in percent, and its 95% bootstrap interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    metrics: dict[str, Estimate]
+    known: pd.DataFrame  # predictions, and the column true_label
+    unknown: pd.DataFrame  # predictions
+    reject_rate: float
+    threshold: float
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **{name: round(e.value, 2) for name, e in self.metrics.items()},
+            "intervals": {n: [round(e.low, 2), round(e.high, 2)] for n, e in self.metrics.items()},
+            "known_texts": len(self.known),
+            "ood_texts": len(self.unknown),
+            "reject_rate": self.reject_rate,
+        }
+
+    def __repr__(self) -> str:
+        lines = [f"{'':15}{'%':>6}  95% interval"]
+        for name, (value, low, high) in self.metrics.items():
+            lines.append(f"{name:15}{value:6.1f}  {low:5.1f} to {high:5.1f}  {MEANINGS[name]}")
+        counts = f"{len(self.known):,} known and {len(self.unknown):,} unknown texts"
+        return "\n".join([*lines, f"{counts}; reject rate asked for: {100 * self.reject_rate:g}%"])
+
+
+def evaluate(
+    detector: Detector, texts: Iterable[str], labels: Iterable[Label], ood: Iterable[str] = ()
+) -> Evaluation:
+    """Texts whose label the detector doesn't know count as unknown, like those of `ood`."""
+    table, classes = labelled_table(texts, labels, "test"), detector.classes
+    numbers = class_numbers(table["label"], classes)
+    strangers = table[numbers < 0]
+    names = list(strangers["label"].unique()[:5])
+    if len(strangers) == len(table):
+        raise InputError(f"the test labels, such as {names}, aren't the detector's: {classes[:5]}")
+    if len(strangers):
+        log.warning("%d texts count as unknown, having labels such as %s", len(strangers), names)
+    known = detector.predict(table["text"][numbers >= 0])
+    known["true_label"] = [classes[number] for number in numbers[numbers >= 0]]
+    unknown = detector.predict(strangers["text"].tolist() + as_texts(ood))
+
+    figures = {
+        "accuracy": _estimate(_percent, known["label"] == known["true_label"]),
+        "known_rejected": _estimate(_percent, known["is_ood"]),
+    }
+    if len(unknown):
+        figures["ood_accepted"] = _estimate(_percent, ~unknown["is_ood"])
+        for metric in (metrics.auroc, metrics.aupr, metrics.far95, metrics.frr95):
+            figures[metric.__name__] = _estimate(metric, known["score"], unknown["score"])
+    calibration = detector.calibration
+    return Evaluation(figures, known, unknown, calibration.reject_rate, calibration.threshold)
+
+
+def _percent(flags: np.ndarray) -> float:
+    return 100 * float(flags.mean())
+
+
+def _estimate(metric: Any, *columns: pd.Series) -> Estimate:
+    samples = [column.to_numpy() for column in columns]
+    return Estimate(metric(*samples), *metrics.bootstrap(metric, *samples))

@@ -1,0 +1,70 @@
+"""Evidence for a verdict: the nearest training texts, and the least familiar phrase."""
+
+import re
+from collections import Counter
+from typing import Any
+
+import pandas as pd
+
+from srlood.data.cells import Label
+from srlood.ood.features import Features
+from srlood.ood.scorers import NEIGHBOURS, Reference, in_parts, similarities
+from srlood.ood.scoring import Scoring
+from srlood.roles.annotate import ROLES
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.casefold())
+
+
+class Explainer:
+    def __init__(self, scoring: Scoring, classes: list[Label]) -> None:
+        self.reference, self.classes = scoring.reference, classes
+        self.texts, self.labels = scoring.texts["text"].tolist(), scoring.texts["class"].tolist()
+        self.uses: Counter[str] = Counter()
+        self.uses_by_class: list[Counter[str]] = [Counter() for _ in classes]
+        for text, label in zip(self.texts, self.labels, strict=True):
+            words = set(_words(text))
+            self.uses.update(words)
+            self.uses_by_class[label].update(words)
+
+    def nearest(self, features: Features) -> list[list[dict[str, Any]]]:
+        """For each text, its nearest training texts in the tuned encoder."""
+
+        def search(reference: Reference, texts: Features) -> Any:
+            return similarities(reference, texts, "tuned").topk(count).indices
+
+        count = min(NEIGHBOURS, len(self.reference["labels"]))
+        neighbours = in_parts(search, self.reference, features)
+        cosines = (self.reference["tuned"][neighbours] * features.tuned[:, None]).sum(2)
+        return [
+            [
+                {
+                    "text": self.texts[n],
+                    "label": self.classes[self.labels[n]],
+                    "similarity": round(c, 3),
+                }
+                for n, c in zip(rows, similarity, strict=True)
+            ]
+            for rows, similarity in zip(neighbours.tolist(), cosines.tolist(), strict=True)
+        ]
+
+    def least_familiar(self, table: pd.DataFrame, predicted: list[int]) -> list[Any]:
+        """For each text, the role phrase that holds the word rarest in its likeliest class."""
+        return [
+            self._phrase(*pair) for pair in zip(table.to_dict("records"), predicted, strict=True)
+        ]
+
+    def _phrase(self, row: dict[str, Any], label: int) -> dict[str, Any] | None:
+        def familiarity(phrase: dict[str, Any]) -> tuple[tuple[int, int], int, int]:
+            counts = [(self.uses_by_class[label][w], self.uses[w]) for w in _words(phrase["text"])]
+            # On a tie, the phrase with more such words, and then the shorter.
+            return min(counts), -counts.count(min(counts)), len(counts)
+
+        phrases = [
+            {"role": role, "text": row["text"][start:end], "start": start, "end": end}
+            for role in ROLES
+            for start, end in row[role]
+            if _words(row["text"][start:end])
+        ]
+        return min(phrases, key=familiarity, default=None)

@@ -1,0 +1,80 @@
+"""The training losses. Shapes never depend on values, so a GPU never waits for the host."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from srlood.hardware import full_precision
+from srlood.ood.model import Network, RoleHead, mean_over
+from srlood.ood.settings import Method
+
+
+def _pairs(labels: Tensor) -> tuple[Tensor, Tensor]:
+    """(texts, texts) masks: the other texts of the same class, and the texts of other classes."""
+    same = labels[:, None] == labels
+    return same & ~torch.eye(len(labels), dtype=torch.bool, device=labels.device), ~same
+
+
+def _row_means(values: Tensor, chosen: Tensor) -> Tensor:
+    return (values * chosen).sum(1) / chosen.sum(1).clamp(min=1)
+
+
+def margin_loss(features: Tensor, labels: Tensor) -> Tensor:
+    """Pull each class together, and push other classes beyond the widest same-class distance."""
+    positives, negatives = _pairs(labels)
+    distances = (features[:, None] - features).square().mean(2)
+    margin = (distances * positives).max()
+    pushes = (margin - distances).relu()
+    return (_row_means(distances, positives) + _row_means(pushes, negatives)).mean()
+
+
+def contrastive_loss(features: Tensor, labels: Tensor, temperature: float = 0.3) -> Tensor:
+    """Supervised contrastive loss (Khosla et al. 2020), over the texts that have a classmate."""
+    positives, negatives = _pairs(labels)
+    with full_precision(features):
+        unit = F.normalize(features, dim=1)
+        # Finite, since -inf times a zero weight is NaN.
+        logits = (unit @ unit.T / temperature).masked_fill(~(positives | negatives), -1e4)
+    losses = -_row_means(logits.log_softmax(1), positives)
+    return losses.sum() / positives.any(1).sum().clamp(min=1)
+
+
+def hide_tokens(roles: Tensor, mask_prob: float) -> Tensor:
+    """(texts, tokens, 3): in each role, ceil(mask_prob * n) of its n tokens, drawn at random."""
+    noise = torch.rand(roles.shape, device=roles.device) + ~roles  # a role's own tokens sort first
+    wanted = (mask_prob * roles.sum(1, keepdim=True) - 1e-4).ceil()  # 0.3 * 10 is just over 3
+    return roles & (noise.argsort(1).argsort(1) < wanted)
+
+
+def masking_loss(
+    head: RoleHead, states: Tensor, mask: Tensor, roles: Tensor, mask_prob: float
+) -> Tensor:
+    """SRLOOD's self-supervised loss: tell which role the hidden tokens had."""
+    hidden = hide_tokens(roles, mask_prob)
+    outputs = head.attend(states.detach() * ~hidden.any(2, keepdim=True), mask)
+    present = hidden.any(1)  # (texts, 3)
+    role = (torch.rand(present.shape, device=present.device) + present).argmax(1)
+    pooled = (mean_over(outputs, hidden) * F.one_hot(role, 3)[..., None]).sum(1)
+    losses = F.cross_entropy(head.name_role(pooled), role, reduction="none")
+    return _row_means(losses[None], present.any(1)[None])[0]
+
+
+def total_loss(
+    network: Network,
+    method: Method,
+    mask_prob: float,
+    ids: Tensor,
+    mask: Tensor,
+    roles: Tensor,
+    labels: Tensor,
+) -> Tensor:
+    states = network.encoder(ids, mask)[-1]
+    logits, features = network.head(states, mask, roles)
+    loss = F.cross_entropy(logits, labels)
+    if method.contrastive:
+        loss = loss + method.contrastive * contrastive_loss(features, labels)
+    if method.margin:
+        loss = loss + method.margin * margin_loss(features, labels)
+    if method.masking and isinstance(network.head, RoleHead):
+        loss = loss + method.masking * masking_loss(network.head, states, mask, roles, mask_prob)
+    return loss

@@ -1,0 +1,112 @@
+"""The classifier's network: an encoder, and one of three heads."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from srlood.hardware import full_precision
+from srlood.ood.features import Features
+from srlood.ood.settings import METHODS, TrainSettings
+from srlood.ood.twin import TwinEncoder
+
+COSINE_SCALE = 16.0  # cosines lie within ±1, too close together for a softmax
+
+
+def mean_over(states: Tensor, chosen: Tensor) -> Tensor:
+    """(texts, tokens, width) and (texts, tokens, groups) -> (texts, groups, width).
+
+    An empty group gives zeros.
+    """
+    with full_precision(states):
+        weights = chosen.transpose(1, 2).float()
+        return weights @ states.float() / weights.sum(2, keepdim=True).clamp(min=1)
+
+
+def unit_mean(states: Tensor, mask: Tensor) -> Tensor:
+    return F.normalize(mean_over(states, mask[..., None])[:, 0], dim=1)
+
+
+class PrototypeHead(nn.Module):
+    """The cosine between a text's mean state and a vector for each class.
+
+    The vectors start at the classes' centroids, so training begins from a good classifier and
+    bends the encoder's geometry no more than it must.
+    """
+
+    def __init__(self, width: int, classes: int) -> None:
+        super().__init__()
+        self.prototypes = nn.Parameter(torch.zeros(classes, width))
+
+    def forward(self, states: Tensor, mask: Tensor, roles: Tensor) -> tuple[Tensor, Tensor]:
+        feature = unit_mean(states, mask)
+        with full_precision(states):
+            return COSINE_SCALE * feature @ F.normalize(self.prototypes, dim=1).T, feature
+
+
+class ClsHead(nn.Module):
+    """Dense, tanh, linear on the first token's state (Zhou et al. 2021)."""
+
+    def __init__(self, width: int, classes: int) -> None:
+        super().__init__()
+        self.dense = nn.Sequential(nn.Dropout(0.1), nn.Linear(width, width), nn.Tanh())
+        self.out = nn.Sequential(nn.Dropout(0.1), nn.Linear(width, classes))
+
+    def forward(self, states: Tensor, mask: Tensor, roles: Tensor) -> tuple[Tensor, Tensor]:
+        with full_precision(states):
+            feature = self.dense(states[:, 0].float())  # (texts, width)
+            return self.out(feature), feature
+
+
+class RoleHead(nn.Module):
+    """A Transformer over the tokens, pooled into [CLS], A0, V and A1 (Zou et al. 2024)."""
+
+    def __init__(self, width: int, classes: int, layers: int) -> None:
+        super().__init__()
+        heads = math.gcd(16, width)  # the paper's 16, wherever they divide the width
+        # Without batch_first it would attend across the texts of a batch.
+        self.layers = nn.ModuleList(
+            nn.TransformerEncoderLayer(width, heads, 2048, 0.1, batch_first=True)
+            for _ in range(layers)
+        )
+        self.classify = ClsHead(width, classes)
+        self.name_role = nn.Linear(width, 3)  # for the masking loss
+
+    def attend(self, states: Tensor, mask: Tensor) -> Tensor:
+        for layer in self.layers:
+            states = layer(states, src_key_padding_mask=~mask)
+        return states
+
+    def forward(self, states: Tensor, mask: Tensor, roles: Tensor) -> tuple[Tensor, Tensor]:
+        states = self.attend(states, mask)
+        logits, _ = self.classify(states, mask, roles)
+        pooled = torch.cat([states[:, :1].float(), mean_over(states, roles)], 1)
+        return logits, pooled.flatten(1)  # (texts, 4 * width)
+
+
+class Network(nn.Module):
+    head: PrototypeHead | ClsHead | RoleHead
+
+    def __init__(self, encoder: TwinEncoder, classes: int, settings: TrainSettings) -> None:
+        super().__init__()
+        self.encoder = encoder
+        width = encoder.tuned.config.hidden_size
+        match METHODS[settings.method].head:
+            case "prototypes":
+                self.head = PrototypeHead(width, classes)
+            case "cls":
+                self.head = ClsHead(width, classes)
+            case "roles":
+                self.head = RoleHead(width, classes, settings.head_layers)
+
+    def classify(self, ids: Tensor, mask: Tensor, roles: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits and the paper's feature alone, which spares the untuned layers."""
+        return self.head(self.encoder(ids, mask)[-1], mask, roles)
+
+    def forward(self, ids: Tensor, mask: Tensor, roles: Tensor) -> Features:
+        layers = self.encoder(ids, mask)
+        logits, feature = self.head(layers[-1], mask, roles)
+        untuned = self.encoder.untuned_states(ids, mask, layers)
+        views = (layers[-1], untuned[-1], untuned[len(untuned) // 2])
+        return Features(logits, feature, *(unit_mean(view, mask) for view in views))

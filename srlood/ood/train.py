@@ -1,0 +1,77 @@
+"""Training a classifier, by any method."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from srlood.batching import bucket_width
+from srlood.data.splits import class_numbers, classes_of
+from srlood.encoders import pretrained_encoder
+from srlood.hardware import best_device, device_of, memory_advice, mixed_precision, seeded
+from srlood.ood.classifier import Classifier
+from srlood.ood.inputs import Inputs, classifier_tokenizer
+from srlood.ood.losses import total_loss
+from srlood.ood.model import Network, PrototypeHead
+from srlood.ood.settings import METHODS, TrainSettings
+from srlood.ood.twin import TwinEncoder
+from srlood.training import Task, train
+
+TEXTS_PER_CENTROID = 64
+
+
+def train_classifier(
+    training: pd.DataFrame,
+    validation: pd.DataFrame,
+    settings: TrainSettings,
+    checkpoint: Path | None = None,
+) -> Classifier:
+    """Both tables have the columns text and label and, for the role methods, a0, v and a1."""
+    classifier, task = prepare(training, validation, settings)
+    train(task, settings, checkpoint)
+    return classifier
+
+
+@memory_advice()
+def prepare(
+    training: pd.DataFrame, validation: pd.DataFrame, settings: TrainSettings
+) -> tuple[Classifier, Task]:
+    """An untrained classifier, and the task of training it."""
+    classes = classes_of(training)
+    with seeded(settings.seed):
+        encoder = pretrained_encoder(settings.encoder)
+        twin = TwinEncoder.for_training(encoder, settings.frozen_share, settings.encoder_dropout)
+        network = Network(twin, len(classes), settings).to(best_device()).eval()
+    classifier = Classifier(network, classifier_tokenizer(settings), classes, settings)
+    inputs, held_out = classifier.inputs(training), classifier.inputs(validation)
+    classifier.report_cut(inputs.cut_texts + held_out.cut_texts)
+    labels = class_numbers(training["label"], classes)
+    held_out_labels = class_numbers(validation["label"], classes)
+    if isinstance(network.head, PrototypeHead):
+        network.head.prototypes.data.copy_(_centroids(classifier, inputs, labels))
+    longest = int(inputs.ids.lengths.max())
+
+    def collate(rows: np.ndarray) -> tuple[Tensor, ...]:
+        width = int(inputs.ids.lengths[rows].max())
+        arrays = inputs.collate(rows, bucket_width(width, longest) if settings.compile else width)
+        return tuple(map(torch.from_numpy, (*arrays, labels[rows])))
+
+    def accuracy() -> float:
+        logits, _ = classifier.run(network.classify, held_out)
+        return 100 * float(np.mean(logits.argmax(1).numpy() == held_out_labels))
+
+    loss = partial(total_loss, network, METHODS[settings.method], settings.mask_prob)
+    return classifier, Task(network, twin, inputs.ids.lengths, collate, loss, accuracy)
+
+
+def _centroids(classifier: Classifier, inputs: Inputs, labels: np.ndarray) -> Tensor:
+    shuffled = pd.Series(labels).sample(frac=1, random_state=classifier.settings.seed)
+    rows = shuffled.groupby(shuffled).head(TEXTS_PER_CENTROID).index.to_numpy()
+    with mixed_precision(device_of(classifier.network), classifier.settings.bf16):
+        _, features = classifier.run(classifier.network.classify, inputs, rows)
+    sums = features.new_zeros(len(classifier.classes), features.shape[1])
+    return F.normalize(sums.index_add_(0, torch.from_numpy(labels[rows]), features), dim=1)

@@ -1,0 +1,145 @@
+"""params.yaml as typed settings, and where each stage's files go."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import pandas as pd
+import yaml
+from pydantic import Field, model_validator
+
+from srlood.data.benchmark import Benchmark, Caps
+from srlood.errors import InputError, plain_messages
+from srlood.ood.settings import METHODS, FitSettings, MethodName, TrainSettings
+from srlood.settings import Settings
+
+TABLE_FOLDERS = (Path("data/sample"), Path("data/own"))  # the ones that dvc.yaml watches
+
+
+class MethodEntry(Settings):
+    name: MethodName
+    mask_key: str  # the parameter that DVC watches for it
+
+    @model_validator(mode="after")
+    def _watches_what_it_reads(self) -> Self:
+        if self.mask_key != (key := "mask_prob" if METHODS[self.name].masking else "no_mask"):
+            raise ValueError(f"the mask_key of {self.name} must be {key}")
+        return self
+
+
+class Preset(Settings):
+    datasets: list[str] = Field(min_length=1)
+    methods: list[MethodEntry] = Field(min_length=1)
+    seeds: list[int] = Field(min_length=1)
+    mask_default: dict[str, float]
+    download: Caps
+    train: TrainSettings
+
+    @model_validator(mode="after")
+    def _sets_nothing_twice(self) -> Self:
+        if twice := self.train.model_fields_set & {"method", "seed", "mask_prob"}:
+            raise ValueError(
+                f"{min(twice)} isn't set under train: see methods, seeds and mask_prob"
+            )
+        return self
+
+
+class AnnotateSettings(Settings):
+    backend: Literal["builtin", "allennlp"]
+    archive: str | None = None
+
+
+class Params(Settings):
+    mask_prob: float | None = Field(ge=0, le=1)
+    no_mask: Literal[0]
+    annotate: AnnotateSettings
+    fit: FitSettings
+    datasets: dict[str, Benchmark]
+    run: Preset
+
+    @model_validator(mode="after")
+    def _data_is_known_and_watched(self) -> Self:
+        for name in (*self.run.datasets, *self.run.mask_default):
+            if name not in self.datasets:
+                raise ValueError(f"{name!r} isn't among the datasets: {', '.join(self.datasets)}")
+            for file in self.datasets[name].files:
+                if not any(file.is_relative_to(folder) for folder in TABLE_FOLDERS):
+                    raise ValueError(
+                        f"{file} is neither a public corpus nor a table in data/own, where DVC "
+                        "sees it change"
+                    )
+        return self
+
+    @property
+    def runs(self) -> list["Run"]:
+        methods = [method.name for method in self.run.methods]
+        return [Run(*run) for run in product(self.run.datasets, methods, self.run.seeds)]
+
+    def train_settings(self, run: "Run") -> TrainSettings:
+        settings = self.run.train.model_dump() | {"method": run.method, "seed": run.seed}
+        mask_prob = (
+            self.run.mask_default.get(run.dataset) if self.mask_prob is None else self.mask_prob
+        )
+        if METHODS[run.method].masking and mask_prob is not None:
+            settings["mask_prob"] = mask_prob
+        return TrainSettings.parse(settings)
+
+
+@dataclass(frozen=True)
+class Run:
+    dataset: str
+    method: MethodName
+    seed: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.dataset}-{self.method}-{self.seed}"
+
+    @property
+    def model(self) -> Path:
+        return Path("models", self.name)
+
+    @property
+    def result(self) -> Path:
+        return Path("data/results", f"{self.name}.json")
+
+    def features(self, split: str) -> Path:
+        return Path("data/features", self.name, f"{split}.safetensors")
+
+    def table(self, split: str) -> pd.DataFrame:
+        texts, roles = texts_file(self.dataset, split), roles_file(self.dataset, split)
+        return pd.read_parquet(texts).join(pd.read_parquet(roles))
+
+
+def texts_file(dataset: str, split: str) -> Path:
+    return Path("data/texts", dataset, f"{split}.parquet")
+
+
+def roles_file(dataset: str, split: str) -> Path:
+    return Path("data/roles", dataset, f"{split}.parquet")
+
+
+def load_params(path: Path = Path("params.yaml")) -> Params:
+    try:
+        blocks = yaml.safe_load(path.read_bytes())
+        # The other presets are checked when they are run.
+        idle = [
+            name for name, block in blocks.items() if isinstance(block, dict) and "methods" in block
+        ]
+        return Params.parse({k: v for k, v in blocks.items() if k == "run" or k not in idle})
+    except (InputError, yaml.YAMLError) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def run_stage(main: Callable[..., None]) -> None:
+    """Call `main` with the parameters and what the arguments name: nothing, a data set or a run."""
+    with plain_messages():
+        params, arguments = load_params(), sys.argv[1:]
+        targets: dict[str, Any] = {run.name: run for run in params.runs}
+        targets |= {name: name for name in params.run.datasets}
+        if unknown := set(arguments) - set(targets):
+            raise InputError(f"{min(unknown)} isn't in `run` of params.yaml: {', '.join(targets)}")
+        main(params, *(targets[argument] for argument in arguments))

@@ -1,0 +1,107 @@
+import pandas as pd
+import pytest
+import torch
+from conftest import make_encoder
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from srlood import RoleTagger
+from srlood.ood.inputs import classifier_tokenizer, with_roles
+from srlood.ood.settings import TrainSettings
+from srlood.roles.annotate import ROLES, annotate
+from srlood.roles.frames import Frame
+from srlood.roles.sentences import MAX_WORDS, split_sentences
+from srlood.roles.train import TaggerSettings, gold_frames, span_scores, train_tagger
+from srlood.roles.weights import SHIPPED
+
+
+@pytest.fixture(scope="module")
+def tagger():
+    return RoleTagger.pretrained()
+
+
+def phrases(row):
+    return [[row["text"][start:end] for start, end in row[role]] for role in ROLES]
+
+
+def test_the_shipped_tagger_finds_who_does_what(tagger):
+    texts = ["😀 Hello! The chef cooked a meal.  My sister didn't eat the soup.", "Red apples"]
+    first, second = map(phrases, tagger.tag(texts).to_dict("records"))
+    assert first == [["The chef", "My sister"], ["cooked", "did", "eat"], ["a meal", "the soup"]]
+    assert second == [[], [], []]
+    assert SHIPPED.stat().st_size < 8_000_000
+
+
+def test_roles_ignore_batch_mates_and_survive_saving(tagger, support, tmp_path):
+    texts = support["text"][::10].tolist()
+    alone = pd.concat([tagger.tag([text]) for text in texts], ignore_index=True)
+    tagger.save(tmp_path / "tagger")
+    assert RoleTagger.load(tmp_path / "tagger").tag(texts).equals(alone)
+
+
+@pytest.mark.parametrize(
+    ("text", "sentences"),
+    [
+        ("Dr. Li can't pay $1,000.50. OK?", ["Dr. Li ca n't pay $ 1,000.50 .", "OK ?"]),
+        ('He said "go." we went', ['He said " go . "', "we went"]),
+        ("see a.com now\n\nbye<br />again", ["see a . com now", "bye", "again"]),
+        ("it 's late . i do n't care", ["it 's late .", "i do n't care"]),
+    ],
+)
+def test_sentences_and_words(text, sentences):
+    assert [" ".join(text[a:b] for a, b in words) for words in split_sentences(text)] == sentences
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.text() | st.text(" .?'\"\n)`aI1ﬁİ“\u200b", max_size=300))
+def test_any_text_gets_ordered_spans_inside_it(tagger, encoder, text):
+    tokenizer = classifier_tokenizer(TrainSettings(encoder=encoder))
+    row = with_roles(pd.DataFrame({"text": [text]}), tokenizer, tagger.parse).iloc[0]
+    sentences = split_sentences(text)
+    assert all(0 < len(words) <= MAX_WORDS for words in sentences)
+    assert "".join(text[a:b] for words in sentences for a, b in words) == "".join(text.split())
+    for role in ROLES:
+        edges = [0, *(edge for span in row[role] for edge in span), len(text)]
+        assert edges == sorted(edges)
+
+
+def test_a_role_is_the_union_over_verbs():
+    frames = [Frame(1, (0, 1), (2, 5)), Frame(3, (0, 1), (4, 5))]
+    roles = annotate(["I want to eat cake"], lambda sentences: [frames]).iloc[0]
+    assert roles.tolist() == [[[0, 1]], [[2, 6], [10, 13]], [[7, 18]]]
+
+
+def test_text_beyond_what_the_model_reads_is_never_parsed(encoder):
+    tokenizer, words = classifier_tokenizer(TrainSettings(encoder=encoder, max_length=16)), []
+
+    def parse(sentences):
+        words.extend(word for sentence in sentences for word in sentence)
+        return [[] for _ in sentences]
+
+    with_roles(pd.DataFrame({"text": ["my order came. " * 5000]}), tokenizer, parse)
+    assert 8 <= len(words) <= 14
+
+
+def test_span_f1_needs_the_verb_and_both_ends():
+    gold = [[Frame(1, (0, 1), (2, 4)), Frame(5, None, (6, 7))]]
+    predicted = [[Frame(1, (0, 1), (2, 3)), Frame(4, None, (6, 7))]]
+    expected = {"f1": 33.33, "verb_f1": 50, "arg0_f1": 100, "arg1_f1": 0}
+    assert span_scores(predicted, gold) == expected
+
+
+def test_trained_adapters_load_into_the_same_tagger(tmp_path):
+    base = make_encoder(tmp_path / "base", "bert")
+    sentences = [
+        (["you", "sent", "my", "order"], [1], [["B-ARG0", "B-V", "B-ARG1", "I-ARG1"]]),
+        (["my", "order", "was", "sent"], [3], [["B-ARG1", "I-ARG1", "O", "B-V"]]),
+        (["thanks"], [], []),
+    ]
+    table = pd.DataFrame(sentences, columns=["words", "verbs", "tags"])
+    table["pos"] = table["words"]
+    ewt = pd.concat([table.assign(split="train")] * 8 + [table.assign(split="dev")])
+    schedule = TaggerSettings(rank=2, epochs=6, batch_size=4, learning_rate=0.01)
+    train_tagger(ewt, schedule, tmp_path / "tagger.safetensors", base)
+    trained = RoleTagger.pretrained(tmp_path / "tagger.safetensors", base)
+    assert trained.parse(table["words"].tolist()) == gold_frames(table)
+    assert not any("lora" in name for name in trained.network.state_dict())
+    assert all(torch.isfinite(weight).all() for weight in trained.network.parameters())

@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+import torch
+from scipy.special import logsumexp, softmax
+from sklearn.covariance import EmpiricalCovariance
+from sklearn.metrics.pairwise import cosine_distances
+
+from srlood.ood import scorers
+from srlood.ood.features import Features
+from srlood.ood.scorers import SCORERS, fit_reference, in_parts
+
+CENTRES = 6 * torch.eye(3, 16)
+
+
+def features(points, scale=1.0, centres=CENTRES):
+    logits = points @ centres.T / 6
+    return Features(logits, scale * points, scale * points, scale * points.flip(1), scale * points)
+
+
+def blobs(seed, each=30):
+    labels = torch.arange(3).repeat_interleave(each)
+    noise = torch.randn(len(labels), 16, generator=torch.Generator().manual_seed(seed))
+    return CENTRES[labels] + noise, labels
+
+
+def fitted(scale=1.0):
+    (training, labels), (validation, _) = blobs(0), blobs(1)
+    return fit_reference(features(training, scale), labels, features(validation, scale), labels)
+
+
+@pytest.mark.parametrize("name", SCORERS)
+def test_higher_means_ood(name):
+    known = blobs(2)[0]
+    unknown = torch.randn(50, 16, generator=torch.Generator().manual_seed(3))
+    unknown[:, 10] += 12
+    low, high = (SCORERS[name](fitted(), features(points)) for points in (known, unknown))
+    assert high.min() > low.median()
+
+
+@pytest.mark.parametrize("name", SCORERS)
+def test_scale_keeps_the_ranking(name):
+    points = blobs(2, each=8)[0]
+    orders = [SCORERS[name](fitted(s), features(points, s)).argsort() for s in (0.001, 1, 1000)]
+    assert orders[0].tolist() == orders[1].tolist() == orders[2].tolist()
+
+
+def test_the_papers_scorers_match_scipy_and_scikit_learn():
+    texts, (validation, labels) = features(blobs(2)[0]), blobs(1)
+    x, v, logits = texts.feature.double().numpy(), validation.double().numpy(), texts.logits.numpy()
+    means = np.stack([v[labels == c].mean(0) for c in range(3)])
+    covariance = EmpiricalCovariance(assume_centered=True).fit(v - means[labels])
+    expected = {
+        "msp": 1 - softmax(logits.astype(float), 1).max(1),
+        "energy": -logsumexp(logits, 1),
+        "maha": np.min([covariance.mahalanobis(x - mean) for mean in means], 0),
+        "cosine": cosine_distances(x, v).min(1) - 1,
+        "knn": cosine_distances(x, blobs(0)[0]).min(1),
+    }
+    for name, values in expected.items():
+        np.testing.assert_allclose(SCORERS[name](fitted(), texts), values, atol=1e-5, err_msg=name)
+
+
+def test_msp_is_not_squashed_into_ties():
+    logits = torch.tensor([[40.0, 0], [50, 0]])
+    first, second = scorers.msp({}, Features(*[logits] * 5))
+    assert first > second > 0
+
+
+def test_singular_covariance():
+    labels, centres = torch.tensor([0, 0, 0, 1, 1, 1]), CENTRES[:2]
+    points = centres[labels] + torch.randn(6, 16, generator=torch.Generator().manual_seed(0))
+    points[:, -1] = 0
+    moved = points.clone()
+    moved[:, -1] = 100
+    known, unknown = features(points, centres=centres), features(moved, centres=centres)
+    reference = fit_reference(known, labels, known, labels)
+    distances = torch.cat([scorers.maha(reference, known), scorers.maha(reference, unknown)])
+    assert distances.isfinite().all() and (distances >= 0).all()
+    assert scorers.fused(reference, unknown).min() > scorers.fused(reference, known).max()
+
+
+def test_classes_of_one_text_score_finitely():
+    known, labels = features(CENTRES), torch.arange(3)
+    reference = fit_reference(known, labels, known, labels)
+    for scorer in SCORERS.values():
+        assert scorer(reference, features(blobs(2)[0])).isfinite().all()
+
+
+def test_scoring_in_parts_changes_nothing(monkeypatch):
+    texts = features(blobs(2)[0])
+    monkeypatch.setattr(scorers, "SIMILARITIES_AT_ONCE", 700)
+    whole = scorers.fused(fitted(), texts)
+    torch.testing.assert_close(in_parts(scorers.fused, fitted(), texts), whole)
