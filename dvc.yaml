@@ -28,10 +28,18 @@ stages:
     deps:
       - stages/annotate.py
       - data/texts/${item.dataset}
-      - srlood/roles
+      - srlood/batching.py
       - srlood/data/spelling.py
       - srlood/encoders.py
       - srlood/ood/inputs.py
+      - srlood/roles/allennlp.py
+      - srlood/roles/allennlp_worker.py
+      - srlood/roles/annotate.py
+      - srlood/roles/frames.py
+      - srlood/roles/network.py
+      - srlood/roles/sentences.py
+      - srlood/roles/tagger.py
+      - srlood/roles/weights
     params:
       - annotate
       # These decide how much of a text the model reads.
@@ -54,11 +62,11 @@ stages:
       - data/roles/${item.dataset}/train.parquet
       - data/roles/${item.dataset}/validation.parquet
       - srlood/batching.py
+      - srlood/data/cells.py
       - srlood/data/spelling.py
+      - srlood/data/splits.py
       - srlood/encoders.py
       - srlood/hardware.py
-      - srlood/settings.py
-      - srlood/training.py
       - srlood/ood/classifier.py
       - srlood/ood/inputs.py
       - srlood/ood/losses.py
@@ -66,6 +74,8 @@ stages:
       - srlood/ood/settings.py
       - srlood/ood/train.py
       - srlood/ood/twin.py
+      - srlood/settings.py
+      - srlood/training.py
     params:
       - run.train
       - run.mask_default
@@ -81,6 +91,9 @@ stages:
       - data/texts/${item.dataset}
       - data/roles/${item.dataset}
       - models/${item.dataset}-${item.method.name}-${item.seed}/classifier
+      - srlood/batching.py
+      - srlood/encoders.py
+      - srlood/hardware.py
       - srlood/ood/classifier.py
       - srlood/ood/features.py
       - srlood/ood/inputs.py
@@ -98,12 +111,18 @@ stages:
       - data/texts/${item.dataset}/validation.parquet
       - data/features/${item.dataset}-${item.method.name}-${item.seed}/train.safetensors
       - data/features/${item.dataset}-${item.method.name}-${item.seed}/validation.safetensors
-      - srlood/roles/weights
+      - srlood/data/spelling.py
+      - srlood/data/splits.py
       - srlood/ood/calibration.py
+      - srlood/ood/fit_settings.py
+      - srlood/ood/reference.py
       - srlood/ood/scorers.py
       - srlood/ood/scoring.py
+      - srlood/roles/tagger.py
+      - srlood/roles/weights
     params:
       - fit
+      - annotate.backend
     outs:
       - models/${item.dataset}-${item.method.name}-${item.seed}/scoring
 
@@ -117,6 +136,8 @@ stages:
       - data/features/${item.dataset}-${item.method.name}-${item.seed}/test.safetensors
       - data/features/${item.dataset}-${item.method.name}-${item.seed}/ood.safetensors
       - models/${item.dataset}-${item.method.name}-${item.seed}/scoring
+      - models/${item.dataset}-${item.method.name}-${item.seed}/classifier/manifest.json
+      - srlood/data/splits.py
       - srlood/ood/calibration.py
       - srlood/ood/metrics.py
       - srlood/ood/results.py

@@ -102,8 +102,13 @@ small: # the paper's matrix, cut down for a CPU
     encoder: sentence-transformers/all-MiniLM-L6-v2
     max_length: 64
     ignore_spelling: true
+    frozen_share: 0.5
+    encoder_dropout: false
+    head_layers: 1
     epochs: 3
     batch_size: 32
+    learning_rate: 2.0e-4
+    head_learning_rate: 1.0e-3
 
 paper: # the paper's matrix and settings: 100 runs, for GPUs
   datasets: [sst2, imdb, trec, 20ng]
@@ -127,4 +132,5 @@ paper: # the paper's matrix and settings: 100 runs, for GPUs
     batch_size: 12
     learning_rate: 1.0e-5
     head_learning_rate: 1.0e-5
+    max_grad_norm: null
     compile: false

@@ -7,7 +7,7 @@ from srlood.data.benchmark import SPLITS, Caps, build_benchmark
 from srlood.data.splits import class_numbers, classes_of
 from srlood.ood import metrics
 from srlood.ood.features import Features
-from stages.params import load_params, texts_file
+from stages.params import load_params
 
 
 def tables(dataset, **caps):
@@ -19,7 +19,7 @@ class FinishedRun:
     """A run that the pipeline has made: `features` and class `labels`, by split."""
 
     def __init__(self, run):
-        texts = {split: pd.read_parquet(texts_file(run.dataset, split)) for split in SPLITS}
+        texts = {split: run.texts(split) for split in SPLITS}
         classes = classes_of(texts["train"])
         self.features = {split: Features.load(run.features(split)) for split in SPLITS}
         self.labels = {s: torch.tensor(class_numbers(texts[s]["label"], classes)) for s in SPLITS}

@@ -9,35 +9,29 @@ from unittest.mock import patch
 from benchmarks.data import compare
 from srlood.ood import scorers
 from srlood.ood.folder import SCORING
+from srlood.ood.reference import fit_gaussians
 from srlood.ood.scoring import Scoring
 
 
 def scorers_of(finished, run):
-    def maha(split="validation", rounded=False, **options):
-        def seen(texts):
-            return texts._replace(feature=texts.feature.bfloat16()) if rounded else texts
+    def maha(split="validation", change=lambda feature: feature, **options):
+        fitting = change(finished.features[split].feature)
+        reference = fit_gaussians(fitting, finished.labels[split], **options)
+        return lambda texts: scorers.maha(reference, texts._replace(feature=change(texts.feature)))
 
-        fitting = seen(finished.features[split]).feature
-        reference = scorers.fit_gaussians(fitting, finished.labels[split], **options)
-        return lambda texts: scorers.maha(reference, seen(texts))
-
-    def fused(texts, **constants):
-        with patch.multiple(scorers, **constants):
+    def fused_without(part, texts):
+        with patch.dict(scorers.FUSED_WEIGHTS, {part: 0}):
             return scoring.score(texts, "fused")
 
-    scoring = Scoring.load(run.model / SCORING)
+    scoring, width = Scoring.load(run.model / SCORING), finished.features["test"].tuned.shape[1]
     return {
         "maha": maha(),
-        "maha, features rounded to bf16": maha(rounded=True),
+        "maha, features rounded to bf16": maha(change=lambda feature: feature.bfloat16()),
         "maha, cut-off 1e-4": maha(cutoff=1e-4),
         "maha, fitted on training texts": maha("train"),
+        "maha, without role features": maha(change=lambda feature: feature[:, :width]),
         "fused": partial(scoring.score, scorer="fused"),
-        "fused, no untuned view": partial(fused, NEIGHBOUR_VIEWS=("tuned",)),
-        "fused, no tuned view": partial(fused, NEIGHBOUR_VIEWS=("untuned",)),
-        "fused, no middle layer": partial(fused, STYLE_WEIGHT=0),
-        "fused, no softmax doubt": partial(fused, DOUBT_WEIGHT=0),
-        "fused, no class spread": partial(fused, SPREAD_WEIGHT=0),
-        "fused, 1 neighbour": partial(fused, NEIGHBOURS=1),
+        **{f"fused, no {part}": partial(fused_without, part) for part in scorers.FUSED_WEIGHTS},
     }
 
 

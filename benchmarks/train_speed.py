@@ -37,7 +37,6 @@ def plain_loop(task, settings):
         for rows in np.array_split(rng.permutation(len(task.lengths)), batches):
             loss = task.loss(*(tensor.to(device_of(task.model)) for tensor in task.collate(rows)))
             loss.backward()
-            torch.nn.utils.clip_grad_norm_(weights, 1.0)
             optimizer.step()
             schedule.step()
             optimizer.zero_grad()
@@ -73,7 +72,11 @@ def main():
     parser.add_argument("--compile", action="store_true", help="also time the compiled step")
     options = parser.parse_args()
     paper = {"frozen_share": 0, "encoder_dropout": True, "head_layers": 3, "batch_size": 12}
-    rates = {"learning_rate": options.rate, "head_learning_rate": options.rate}
+    rates = {
+        "learning_rate": options.rate,
+        "head_learning_rate": options.rate,
+        "max_grad_norm": None,
+    }
     settings = TrainSettings(encoder=options.encoder, method="srlood", epochs=2, **paper, **rates)
     texts = tables(options.dataset, max_train=12 * options.batches, max_held_out=200)
     tokenizer, parse = classifier_tokenizer(settings), RoleTagger.pretrained().parse

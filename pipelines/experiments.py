@@ -77,6 +77,9 @@ def _options(overrides: list[str], pull: bool) -> list[str]:
 
 def _prepare(preset: str, overrides: list[str], pull: bool) -> None:
     """Switch to the preset, and download and annotate once instead of once a worker."""
+    with Repo() as repo:
+        if repo.experiments.celery_queue.worker_status():
+            raise InputError("DVC's queue has workers already: wait, or run `dvc queue stop`")
     switch = [] if preset == "run" else [f"run=${{{preset}}}"]
     _dvc("exp", "run", "annotate", *_options(switch + overrides, pull))
 
@@ -92,8 +95,6 @@ def _run_queue(jobs: list[list[str]], devices: str | None, pull: bool) -> list[s
     workers = (devices or gpus or "cpu").split(",")[: len(jobs)]
     with Repo() as repo:
         queue = repo.experiments.celery_queue
-        if queue.worker_status():
-            raise InputError("DVC's queue has workers already: wait, or run `dvc queue stop`")
         for count, device in enumerate(workers, 1):
             environment = {
                 "CUDA_VISIBLE_DEVICES": "" if device == "cpu" else device,

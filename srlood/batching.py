@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-TOKENS_PER_BATCH = {"cpu": 1024, "cuda": 32_768}  # on a CPU, small enough to stay in its cache
+TOKENS_PER_BATCH = {"cpu": 1024, "cuda": 16_384}  # on a CPU, small enough to stay in its cache
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,10 @@ class Ragged:
 
 
 def training_batches(lengths: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    """(batches, size) row numbers: every row, and a few twice so that no batch is short."""
-    size = min(size, len(lengths))
-    rows = np.resize(rng.permutation(len(lengths)), -(-len(lengths) // size) * size)
+    """Equal batches of at most `size` row numbers: every row, and a few twice to fill them."""
+    count = -(-len(lengths) // size)
+    size = -(-len(lengths) // count)
+    rows = np.resize(rng.permutation(len(lengths)), count * size)
     # The noise gives a text new batch-mates, of any class, in every epoch.
     noisy_lengths = lengths[rows] * rng.uniform(0.85, 1.15, len(rows))
     return rng.permutation(rows[noisy_lengths.argsort()].reshape(-1, size))

@@ -85,7 +85,7 @@ def predict(
     text_column: TextColumn = "text",
 ) -> None:
     """Label each text, and say whether it is out of distribution."""
-    from srlood.data.output import prediction_schema, write_chunks
+    from srlood.data.output import write_chunks
     from srlood.data.tables import read_texts
 
     _check_apart(output, file, model)
@@ -94,8 +94,7 @@ def predict(
     from srlood import Detector
 
     detector = Detector.load(model)
-    schema = prediction_schema(detector.classes, explain)
-    write_chunks(detector.predict_chunks(texts, explain), output, schema)
+    write_chunks(detector.predict_chunks(texts, explain), output, detector.schema(explain))
 
 
 @app.command()
@@ -155,15 +154,16 @@ def calibrate(
 @app.command()
 def roles(file: Texts, output: Output = None, text_column: TextColumn = "text") -> None:
     """Find agents (a0), verbs (v) and patients (a1) in English texts."""
-    from srlood.data.output import ROLES_SCHEMA, write_chunks
+    from srlood.data.output import write_chunks
     from srlood.data.tables import read_texts
+    from srlood.roles.annotate import SCHEMA
 
     _check_apart(output, file)
     texts = read_texts(file, text_column)
 
     from srlood import RoleTagger
 
-    write_chunks(map(RoleTagger.pretrained().tag, texts), output, ROLES_SCHEMA)
+    write_chunks(map(RoleTagger.pretrained().tag, texts), output, SCHEMA)
 
 
 def _check_apart(path: Path | None, *others: Path) -> None:

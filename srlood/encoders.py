@@ -49,6 +49,10 @@ def pretrained_tokenizer(name: str, max_length: int) -> Tokenizer:
     return tokenizer
 
 
+def token_limit(tokenizer: Any) -> int:
+    return int(tokenizer.truncation["max_length"])
+
+
 def save_architecture(encoder: PreTrainedModel, tokenizer: Tokenizer, folder: Path) -> None:
     encoder.config.to_json_file(folder / "config.json")
     tokenizer.save(str(folder / "tokenizer.json"))

@@ -61,6 +61,6 @@ def memory_advice() -> Iterator[None]:
         yield
     except torch.OutOfMemoryError:
         raise InputError(
-            "the GPU ran out of memory. Lower batch_size or max_length, raise frozen_share, choose "
-            "a smaller encoder, or set CUDA_VISIBLE_DEVICES= to use the CPU"
+            "the GPU ran out of memory. Lower batch_size or raise frozen_share for training; or "
+            "free the GPU, choose a smaller encoder, or set CUDA_VISIBLE_DEVICES= to use the CPU"
         ) from None

@@ -41,8 +41,9 @@ class Schedule(Settings):
 
     epochs: int | None = Field(None, ge=1)  # None: see `epochs_for`
     batch_size: int = Field(64, ge=2)
-    learning_rate: float = Field(2e-4, gt=0)  # of pretrained weights
+    learning_rate: float | None = Field(None, gt=0)  # of pretrained weights; None: see `rate_for`
     head_learning_rate: float = Field(2e-3, gt=0)  # of new weights
+    max_grad_norm: float | None = Field(1.0, gt=0)
     bf16: bool = True  # where the device has instructions for it
     compile: bool = False
     seed: int = Field(0, ge=0, lt=2**32)
@@ -51,3 +52,7 @@ class Schedule(Settings):
         """Four passes, or more where a small set would get too few steps from four."""
         steps_per_epoch = -(-texts // self.batch_size)
         return self.epochs or min(max(4, -(-100 // steps_per_epoch)), 20)
+
+    def rate_for(self, width: int) -> float:
+        """Wider encoders need smaller steps: 2e-4 at width 384, and the usual 5e-5 at 768."""
+        return self.learning_rate or 2e-4 * min(1, 384 / width) ** 2

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from tqdm import tqdm
+from transformers import PreTrainedModel
 
 from srlood.batching import training_batches
 from srlood.errors import InputError
@@ -27,7 +28,7 @@ class Task:
     """What to train, and on what."""
 
     model: nn.Module
-    pretrained: nn.Module  # the part of `model` that learns at the lower rate
+    encoder: PreTrainedModel  # the part of `model` that learns at the lower rate
     lengths: np.ndarray  # of the training examples
     collate: Callable[[np.ndarray], tuple[Tensor, ...]]  # row numbers -> the arguments of `loss`
     loss: Callable[..., Tensor]
@@ -75,7 +76,8 @@ def train(task: Task, schedule: Schedule, checkpoint: Path | None = None) -> lis
                 with mixed_precision(device, schedule.bf16):
                     loss = loss_of(*batch)
                 loss.backward()
-                nn.utils.clip_grad_norm_(weights.values(), 1.0)
+                if schedule.max_grad_norm:
+                    nn.utils.clip_grad_norm_(weights.values(), schedule.max_grad_norm)
                 optimizer.step()
                 optimizer.zero_grad()
                 total += loss.detach()
@@ -99,11 +101,12 @@ def train(task: Task, schedule: Schedule, checkpoint: Path | None = None) -> lis
 
 
 def _optimizer(task: Task, schedule: Schedule) -> torch.optim.AdamW:
-    pretrained = set(task.pretrained.parameters())
+    pretrained = set(task.encoder.parameters())
+    encoder_rate = schedule.rate_for(task.encoder.config.hidden_size)
     groups: dict[tuple[float, float], list[Any]] = {}
     for weight in task.model.parameters():
         if weight.requires_grad:
-            rate = schedule.learning_rate if weight in pretrained else schedule.head_learning_rate
+            rate = encoder_rate if weight in pretrained else schedule.head_learning_rate
             decay = 0.01 if weight.ndim > 1 else 0.0  # none on biases and LayerNorm
             groups.setdefault((rate, decay), []).append(weight)
     options = [{"params": p, "lr": lr, "weight_decay": decay} for (lr, decay), p in groups.items()]

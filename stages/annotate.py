@@ -3,9 +3,10 @@
 import pandas as pd
 
 from srlood.data.benchmark import SPLITS
-from srlood.data.output import ROLES_SCHEMA, write_chunks
+from srlood.data.output import write_chunks
 from srlood.ood.inputs import classifier_tokenizer, with_roles
 from srlood.roles.allennlp import PUBLISHED_ARCHIVE, AllenNLPParser
+from srlood.roles.annotate import SCHEMA
 from srlood.roles.frames import Parser
 from srlood.roles.tagger import RoleTagger
 from stages.params import Params, roles_file, run_stage, texts_file
@@ -20,7 +21,7 @@ def main(params: Params, dataset: str) -> None:
     tokenizer = classifier_tokenizer(params.run.train)
     for split in SPLITS:
         roles = with_roles(pd.read_parquet(texts_file(dataset, split)), tokenizer, parse)
-        write_chunks([roles], roles_file(dataset, split), ROLES_SCHEMA.remove(0))
+        write_chunks([roles], roles_file(dataset, split), SCHEMA.remove(0))
 
 
 if __name__ == "__main__":

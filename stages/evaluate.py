@@ -1,19 +1,16 @@
 """One run's figures, for each scorer and each OOD set."""
 
-import pandas as pd
-
 from srlood.ood.features import Features
 from srlood.ood.folder import CLASSIFIER, SCORING
 from srlood.ood.results import measure_run
 from srlood.ood.scoring import Scoring
 from srlood.storage import read_manifest, write_json
-from stages.params import Params, Run, run_stage, texts_file
+from stages.params import Params, Run, run_stage
 
 
 def main(params: Params, run: Run) -> None:
     test, ood = (
-        (pd.read_parquet(texts_file(run.dataset, split)), Features.load(run.features(split)))
-        for split in ("test", "ood")
+        (run.texts(split), Features.load(run.features(split))) for split in ("test", "ood")
     )
     classes = read_manifest(run.model / CLASSIFIER)["classes"]
     write_json(run.result, measure_run(Scoring.load(run.model / SCORING), classes, test, ood))

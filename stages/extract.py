@@ -9,7 +9,7 @@ from stages.params import Params, Run, run_stage
 def main(params: Params, run: Run) -> None:
     classifier = Classifier.load(run.model / CLASSIFIER)
     for split in SPLITS:
-        classifier.extract(classifier.inputs(run.table(split))).save(run.features(split))
+        classifier.extract(classifier.inputs(run.annotated(split))).save(run.features(split))
 
 
 if __name__ == "__main__":

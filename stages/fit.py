@@ -11,12 +11,14 @@ from stages.params import Params, Run, run_stage
 
 def main(params: Params, run: Run) -> None:
     training, validation = (
-        (run.table(split), Features.load(run.features(split))) for split in ("train", "validation")
+        (run.texts(split), Features.load(run.features(split))) for split in ("train", "validation")
     )
     scoring = Scoring.fit(training, validation, classes_of(training[0]), params.fit)
     with atomic_folder(run.model / SCORING) as draft:
         scoring.save(draft)
-        RoleTagger.pretrained().save(draft / TAGGER.name)
+        # A model that learnt from another back end's roles would score wrongly with ours.
+        if params.annotate.backend == "builtin" or not params.train_settings(run).uses_roles:
+            RoleTagger.pretrained().save(draft / TAGGER.name)
 
 
 if __name__ == "__main__":

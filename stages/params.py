@@ -13,7 +13,8 @@ from pydantic import Field, model_validator
 
 from srlood.data.benchmark import Benchmark, Caps
 from srlood.errors import InputError, plain_messages
-from srlood.ood.settings import METHODS, FitSettings, MethodName, TrainSettings
+from srlood.ood.fit_settings import FitSettings
+from srlood.ood.settings import METHODS, MethodName, TrainSettings
 from srlood.settings import Settings
 
 TABLE_FOLDERS = (Path("data/sample"), Path("data/own"))  # the ones that dvc.yaml watches
@@ -109,9 +110,11 @@ class Run:
     def features(self, split: str) -> Path:
         return Path("data/features", self.name, f"{split}.safetensors")
 
-    def table(self, split: str) -> pd.DataFrame:
-        texts, roles = texts_file(self.dataset, split), roles_file(self.dataset, split)
-        return pd.read_parquet(texts).join(pd.read_parquet(roles))
+    def texts(self, split: str) -> pd.DataFrame:
+        return pd.read_parquet(texts_file(self.dataset, split))
+
+    def annotated(self, split: str) -> pd.DataFrame:
+        return self.texts(split).join(pd.read_parquet(roles_file(self.dataset, split)))
 
 
 def texts_file(dataset: str, split: str) -> Path:

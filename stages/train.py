@@ -26,7 +26,9 @@ def checkpoint_for(run: Run, settings: str) -> Path:
 def main(params: Params, run: Run) -> None:
     settings = params.train_settings(run)
     checkpoint = checkpoint_for(run, settings.model_dump_json())
-    classifier = train_classifier(run.table("train"), run.table("validation"), settings, checkpoint)
+    classifier = train_classifier(
+        run.annotated("train"), run.annotated("validation"), settings, checkpoint
+    )
     with atomic_folder(run.model / CLASSIFIER) as draft:
         classifier.save(draft)
     checkpoint.unlink(missing_ok=True)

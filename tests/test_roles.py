@@ -10,8 +10,9 @@ from srlood.ood.inputs import classifier_tokenizer, with_roles
 from srlood.ood.settings import TrainSettings
 from srlood.roles.annotate import ROLES, annotate
 from srlood.roles.frames import Frame
+from srlood.roles.scores import gold_frames, span_scores
 from srlood.roles.sentences import MAX_WORDS, split_sentences
-from srlood.roles.train import TaggerSettings, gold_frames, span_scores, train_tagger
+from srlood.roles.train import TaggerSettings, train_tagger
 from srlood.roles.weights import SHIPPED
 
 

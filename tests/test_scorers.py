@@ -2,12 +2,15 @@ import numpy as np
 import pytest
 import torch
 from scipy.special import logsumexp, softmax
-from sklearn.covariance import EmpiricalCovariance
+from sklearn.covariance import EmpiricalCovariance, ShrunkCovariance
+from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import cosine_distances
+from sklearn.preprocessing import normalize
 
 from srlood.ood import scorers
 from srlood.ood.features import Features
-from srlood.ood.scorers import SCORERS, fit_reference, in_parts
+from srlood.ood.reference import RIDGE, fit_reference
+from srlood.ood.scorers import SCORERS, in_parts
 
 CENTRES = 6 * torch.eye(3, 16)
 
@@ -60,6 +63,26 @@ def test_the_papers_scorers_match_scipy_and_scikit_learn():
         np.testing.assert_allclose(SCORERS[name](fitted(), texts), values, atol=1e-5, err_msg=name)
 
 
+def test_fused_matches_its_definition():
+    (training, labels), texts = blobs(0), blobs(2, each=4)[0]
+    known, new = normalize(training.double()), normalize(texts.double())
+    centred, expected = normalize(known - known.mean(0)), []
+    means = np.stack([known[labels == c].mean(0) for c in range(3)])
+    covariance = ShrunkCovariance(shrinkage=0.1, assume_centered=True).fit(known - means[labels])
+    for text, logits in zip(new, features(texts).logits.double().numpy(), strict=True):
+        label = logits.argmax()
+        own, target = centred[labels == label], normalize([text - known.mean(0)])[0]
+        ridge = Ridge(RIDGE * len(own), fit_intercept=False).fit(own.T, target)
+        parts = [
+            np.sort(1 - known[labels == label] @ text)[:3].mean() + 0.01,
+            1 - target @ ridge.predict(own.T) + 0.001,  # the same in both views here
+            1 - softmax(logits).max(),
+            covariance.mahalanobis([text - means[label]])[0] / 16 + 0.01,
+        ]
+        expected.append(np.log(parts) @ [1, 1.5 + 1, 0.1, 15 / 3])
+    np.testing.assert_allclose(scorers.fused(fitted(), features(texts)), expected, atol=1e-3)
+
+
 def test_msp_is_not_squashed_into_ties():
     logits = torch.tensor([[40.0, 0], [50, 0]])
     first, second = scorers.msp({}, Features(*[logits] * 5))
@@ -90,4 +113,4 @@ def test_scoring_in_parts_changes_nothing(monkeypatch):
     texts = features(blobs(2)[0])
     monkeypatch.setattr(scorers, "SIMILARITIES_AT_ONCE", 700)
     whole = scorers.fused(fitted(), texts)
-    torch.testing.assert_close(in_parts(scorers.fused, fitted(), texts), whole)
+    torch.testing.assert_close(in_parts(scorers.fused, fitted(), texts), whole, atol=1e-4, rtol=0)

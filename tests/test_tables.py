@@ -61,6 +61,8 @@ def test_parquet_and_xlsx_keep_types(tmp_path):
         ("a.csv", 'text\none, two\n""\n"three\nfour"\n', ["one, two", "", "three\nfour"]),
         ("a.csv", "id,text\n1,\n2\n3,x\n", ["", None, "x"]),
         ("a.tsv", 'text\tid\n"open\t1\nsays "hi" to\t2\n', ['"open', 'says "hi" to']),
+        ("a.txt", "id\ttext\n1\t two\n", [" two"]),
+        ("a.csv", 'id, text\n1, "a, b"\n', ["a, b"]),
         ("a.csv", "text\n", []),
     ],
 )

@@ -6,6 +6,7 @@ import pytest
 import torch
 from conftest import make_encoder
 from torch import nn
+from transformers import PretrainedConfig
 
 from srlood import InputError
 from srlood.batching import bucket_width, inference_batches, training_batches
@@ -56,6 +57,8 @@ def test_the_step_is_one_graph_with_no_host_synchronisation(method, encoder, tab
 def line_task(scores):
     """A one-weight model that always moves, and remembers where each epoch left it."""
     model, seen, scores = nn.Linear(1, 1, bias=False), [], iter(scores)
+
+    model.config = PretrainedConfig(hidden_size=1)
 
     def validate():
         seen.append(model.weight.item())

@@ -3,7 +3,11 @@ stages:
   download:
     wdir: ../..
     cmd: python -m pipelines.roles.download
-    deps: [pipelines/roles/download.py, srlood/data/ewt.py]
+    deps:
+      - pipelines/roles/download.py
+      - srlood/data/archives.py
+      - srlood/data/ewt.py
+      - srlood/data/sources.csv
     outs: [data/ewt.parquet]
   train:
     wdir: ../..
@@ -12,9 +16,10 @@ stages:
       - pipelines/roles/train.py
       - data/ewt.parquet
       - srlood/batching.py
-      - srlood/training.py
+      - srlood/roles/frames.py
       - srlood/roles/network.py
       - srlood/roles/train.py
+      - srlood/training.py
     params:
       - pipelines/roles/params.yaml: [train]
     outs: [models/tagger.safetensors]
@@ -25,6 +30,9 @@ stages:
       - pipelines/roles/evaluate.py
       - data/ewt.parquet
       - models/tagger.safetensors
+      - srlood/roles/frames.py
       - srlood/roles/network.py
+      - srlood/roles/scores.py
+      - srlood/roles/weights/__init__.py
     metrics:
       - metrics/roles.json: {cache: false}

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from srlood.roles.scores import gold_frames, span_scores
 from srlood.roles.tagger import RoleTagger
-from srlood.roles.train import gold_frames, span_scores
 from srlood.storage import write_json
 
 tagger = RoleTagger.pretrained(Path("models/tagger.safetensors"))

@@ -70,6 +70,9 @@ def build_benchmark(benchmark: Benchmark, caps: Caps) -> dict[str, pd.DataFrame]
         known.pop("test", None)
     if benchmark.held_out_classes:
         known, ood["held_out"] = _hold_out_classes(known, benchmark.held_out_classes)
+    if choosing and "validation" in known:  # SST-2's training phrases overlap each other
+        pool = known["validation"]
+        known["validation"], known["test"] = hold_out(pool, len(distinct(pool)) // 2, SPLIT_SEED)
     if "test" not in known:
         pool = known["train"]
         known["train"], known["test"] = hold_out(pool, len(distinct(pool)) // 5, SPLIT_SEED)
@@ -88,6 +91,8 @@ def build_benchmark(benchmark: Benchmark, caps: Caps) -> dict[str, pd.DataFrame]
     for split, table in tables.items():
         if table.empty:
             raise InputError(f"{benchmark.source} has too few distinct texts to fill `{split}`")
+    if lost := set(train["label"]) - set(tables["train"]["label"]):
+        raise InputError(f"max_train leaves no text of the class {min(lost)!r}: raise it")
     return {split: t[["text", "label"]].reset_index(drop=True) for split, t in tables.items()}
 
 

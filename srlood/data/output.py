@@ -17,23 +17,6 @@ from srlood.storage import atomic_file
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
-ROLES_SCHEMA = pa.schema(
-    {"text": pa.string()} | dict.fromkeys(("a0", "v", "a1"), pa.list_(pa.list_(pa.int64())))
-)
-
-
-def prediction_schema(classes: list[Any], explain: bool) -> pa.Schema:
-    text, label, number = pa.string(), pa.array(classes).type, pa.float64()
-    columns = {"text": text, "label": label, "confidence": number, "score": number}
-    columns |= {"p_value": number, "is_ood": pa.bool_()}
-    if explain:
-        columns["nearest"] = pa.list_(
-            pa.struct({"text": text, "label": label, "similarity": number})
-        )
-        span = {"start": pa.int64(), "end": pa.int64()}
-        columns["least_familiar"] = pa.struct({"role": text, "text": text, **span})
-    return pa.schema(columns)
-
 
 def write_chunks(chunks: Iterable[pd.DataFrame], path: Path | None, schema: pa.Schema) -> None:
     """`schema` gives the columns' types, which an empty or sparse first chunk can't show."""

@@ -110,7 +110,7 @@ def _delimited(path: Path, columns: Sequence[str]) -> Iterator[Row]:
     def rows(separator: str, **dialect: Any) -> Iterator[Row]:
         with path.open(encoding="utf-8-sig", newline="") as file:
             reader, line = (
-                csv.reader(file, delimiter=separator, skipinitialspace=True, **dialect),
+                csv.reader(file, delimiter=separator, **dialect),
                 0,
             )
             try:
@@ -128,22 +128,28 @@ def _delimited(path: Path, columns: Sequence[str]) -> Iterator[Row]:
     _, number, header = headers[separator]
     if len(header) == 1:
         separator = NO_SEPARATOR
-    quoting: int = csv.QUOTE_MINIMAL
+    # Typed as `a, b`, the spaces belong to the separator. Otherwise they belong to the text.
+    dialect: dict[str, Any] = {"skipinitialspace": any(cell[:1] == " " for cell in header[1:])}
     try:  # a first pass, since a stray quote would silently swallow the rows after it
-        deque(rows(separator, strict=True), maxlen=0)
+        deque(rows(separator, strict=True, **dialect), maxlen=0)
     except InputError:
         if separator not in ("\t", NO_SEPARATOR):
             raise
-        quoting = csv.QUOTE_NONE  # such files are often written with no quoting at all
-    yield from _below_header(path, rows(separator, quoting=quoting), number, header, columns)
+        dialect["quoting"] = csv.QUOTE_NONE  # such files are often written with no quoting
+    header = next(islice(rows(separator, **dialect), number, None), [])
+    yield from _below_header(path, rows(separator, **dialect), number, header, columns)
 
 
 def _lines(path: Path, columns: Sequence[str]) -> Iterator[Row]:
-    if len(columns) > 1:
-        if not path.is_file():
-            raise InputError("standard input holds only texts: give a table file with labels")
-        yield from _delimited(path, columns)  # spreadsheets save tab-separated tables as .txt
-        return
+    if path.is_file():
+        with path.open(encoding="utf-8-sig") as file:
+            first_line = file.readline(MAX_CELL).split("\t")
+        # Spreadsheets save tab-separated tables as .txt.
+        if len(columns) > 1 or len(first_line) > 1 and _name(columns[0]) in map(_name, first_line):
+            yield from _delimited(path, columns)
+            return
+    elif len(columns) > 1:
+        raise InputError("a stream holds only texts, one a line: give a table file with labels")
     source = sys.stdin.buffer if str(path) == "-" else path.open("rb")
     with io.TextIOWrapper(source, encoding="utf-8-sig") as file:
         for line in file:

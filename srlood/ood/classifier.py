@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from srlood.batching import inference_batches
 from srlood.data.cells import Label
-from srlood.encoders import load_architecture, save_architecture
+from srlood.encoders import load_architecture, save_architecture, token_limit
 from srlood.hardware import best_device, device_of, memory_advice, seeded
 from srlood.ood.features import Features
 from srlood.ood.inputs import Inputs
@@ -41,7 +41,7 @@ class Classifier:
 
     def report_cut(self, count: int) -> None:
         if count:
-            limit = self.tokenizer.truncation["max_length"]
+            limit = token_limit(self.tokenizer)
             log.warning("%d texts are longer than the %d tokens that the model reads", count, limit)
 
     def extract(self, inputs: Inputs) -> Features:
@@ -88,6 +88,7 @@ class Classifier:
         )
 
     @classmethod
+    @memory_advice()
     def load(cls, folder: Path) -> Self:
         manifest = read_manifest(folder)
         settings, classes = TrainSettings.parse(manifest["settings"]), manifest["classes"]

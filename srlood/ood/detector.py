@@ -9,18 +9,20 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from srlood.data.cells import Label, as_texts, is_blank
 from srlood.data.splits import classes_of, distinct, labelled_table, split_validation, without
 from srlood.errors import InputError
 from srlood.ood.calibration import Calibration, check_reachable
 from srlood.ood.classifier import Classifier
-from srlood.ood.explain import Explainer
+from srlood.ood.explain import Explainer, explanation_types
 from srlood.ood.features import Features
+from srlood.ood.fit_settings import FitSettings
 from srlood.ood.folder import CLASSIFIER, SCORING, TAGGER, check_replaceable, opened
 from srlood.ood.inputs import classifier_tokenizer, with_roles
 from srlood.ood.scoring import Scoring, divide, validation_needed
-from srlood.ood.settings import DetectorSettings, TrainSettings
+from srlood.ood.settings import TrainSettings
 from srlood.ood.train import train_classifier
 from srlood.roles.tagger import RoleTagger
 from srlood.storage import atomic_folder
@@ -31,8 +33,10 @@ MAX_TEXTS = 1_000_000
 MAX_CLASSES = 10_000
 ENOUGH_PER_CLASS = 10
 TEXTS_AT_ONCE = 2048
-COLUMNS = ("text", "label", "confidence", "score", "p_value", "is_ood")
-EXPLANATIONS = ("nearest", "least_familiar")
+
+
+class DetectorSettings(TrainSettings, FitSettings):
+    """Everything that `Detector(...)` takes."""
 
 
 class Detector:
@@ -86,7 +90,7 @@ class Detector:
         chunks = (cells[i : i + TEXTS_AT_ONCE] for i in range(0, len(cells), TEXTS_AT_ONCE))
         results = list(self.predict_chunks(chunks, explain))
         if not results:
-            return pd.DataFrame(columns=COLUMNS + EXPLANATIONS * explain)
+            return self.schema(explain).empty_table().to_pandas()
         result = pd.concat(results, ignore_index=True)
         return result.set_axis(texts.index) if isinstance(texts, pd.Series) else result
 
@@ -119,9 +123,21 @@ class Detector:
         scores = scoring.score(features)
         scores[[is_blank(text) for text in texts]] = calibration.scores[-1] + 1
         labels = [classifier.classes[number] for number in predicted.tolist()]
-        verdicts = (scores, calibration.p_values(scores), calibration.rejects(scores))
-        columns = (texts, labels, confidence.numpy(), *verdicts)
-        return pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
+        columns = {
+            "text": texts,
+            "label": labels,
+            "confidence": confidence.numpy(),
+            "score": scores,
+        }
+        verdicts = {"p_value": calibration.p_values(scores), "is_ood": calibration.rejects(scores)}
+        return pd.DataFrame(columns | verdicts)
+
+    def schema(self, explain: bool = False) -> pa.Schema:
+        """The columns of a prediction, and their types."""
+        label = pa.array(self.classes).type
+        numbers = dict.fromkeys(("confidence", "score", "p_value"), pa.float64())
+        columns = {"text": pa.string(), "label": label, **numbers, "is_ood": pa.bool_()}
+        return pa.schema(columns | (explanation_types(label) if explain else {}))
 
     def calibrate(
         self, texts: Iterable[str] | None = None, reject_rate: float | None = None
@@ -176,6 +192,11 @@ class Detector:
                 Scoring.load(folder / SCORING),
             )
             tagger = RoleTagger.load(folder / TAGGER) if (folder / TAGGER).exists() else None
+        if classifier.settings.uses_roles and not tagger:
+            raise InputError(
+                f"{folder} needs roles but has no tagger. A run on AllenNLP's roles can be "
+                "evaluated only in the pipeline"
+            )
         rate = scoring.calibration.reject_rate
         detector = cls(**classifier.settings.model_dump(), scorer=scoring.scorer, reject_rate=rate)
         detector._fitted, detector._tagger = (classifier, scoring), tagger

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from srlood.data.cells import Label, as_texts
+from srlood.data.cells import Label, as_texts, is_blank
 from srlood.data.splits import class_numbers, labelled_table
 from srlood.errors import InputError
 from srlood.ood import metrics
@@ -74,7 +74,11 @@ def evaluate(
         log.warning("%d texts count as unknown, having labels such as %s", len(strangers), names)
     known = detector.predict(table["text"][numbers >= 0])
     known["true_label"] = [classes[number] for number in numbers[numbers >= 0]]
-    unknown = detector.predict(strangers["text"].tolist() + as_texts(ood))
+    given = as_texts(ood)
+    filled = [text for text in given if not is_blank(text)]  # blanks would be free points
+    if len(filled) < len(given):
+        log.warning("ood: left out %d blank texts", len(given) - len(filled))
+    unknown = detector.predict(strangers["text"].tolist() + filled)
 
     figures = {
         "accuracy": _estimate(_percent, known["label"] == known["true_label"]),

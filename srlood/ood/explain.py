@@ -5,12 +5,22 @@ from collections import Counter
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from srlood.data.cells import Label
 from srlood.ood.features import Features
-from srlood.ood.scorers import NEIGHBOURS, Reference, in_parts, similarities
+from srlood.ood.reference import Reference
+from srlood.ood.scorers import NEIGHBOURS, in_parts, similarities
 from srlood.ood.scoring import Scoring
 from srlood.roles.annotate import ROLES
+
+
+def explanation_types(label: pa.DataType) -> dict[str, pa.DataType]:
+    text, place = pa.string(), pa.int64()
+    return {
+        "nearest": pa.list_(pa.struct({"text": text, "label": label, "similarity": pa.float64()})),
+        "least_familiar": pa.struct({"role": text, "text": text, "start": place, "end": place}),
+    }
 
 
 def _words(text: str) -> list[str]:

@@ -8,7 +8,7 @@ from tokenizers import Encoding, Tokenizer
 
 from srlood.batching import Ragged
 from srlood.data.spelling import ignore_spelling
-from srlood.encoders import pretrained_tokenizer
+from srlood.encoders import pretrained_tokenizer, token_limit
 from srlood.ood.settings import TrainSettings
 from srlood.roles.annotate import ROLES, annotate
 from srlood.roles.frames import Parser
@@ -25,7 +25,7 @@ def classifier_tokenizer(settings: TrainSettings) -> Tokenizer:
 
 
 def _encodings(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[Encoding]:
-    limit = CHARACTERS_PER_TOKEN * tokenizer.truncation["max_length"]
+    limit = CHARACTERS_PER_TOKEN * token_limit(tokenizer)
     for start in range(0, len(texts), TEXTS_AT_ONCE):
         part = texts[start : start + TEXTS_AT_ONCE]
         yield from tokenizer.encode_batch([text[: _indent(text) + limit] for text in part])

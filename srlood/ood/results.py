@@ -10,7 +10,8 @@ from srlood.data.cells import Label
 from srlood.data.splits import class_numbers
 from srlood.ood import metrics
 from srlood.ood.features import Features
-from srlood.ood.scorers import SCORERS, Reference, in_parts, similarities
+from srlood.ood.reference import Reference
+from srlood.ood.scorers import SCORERS, in_parts, similarities
 from srlood.ood.scoring import Scoring
 
 ROC_POINTS = np.array([0, 0.5, 1, 2, 3, 5, 7.5, 10, 15, 20, 30, 40, 50, 75, 100])  # percent

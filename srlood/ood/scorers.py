@@ -7,21 +7,15 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from srlood.ood.features import Features
-from srlood.ood.settings import ScorerName
-
-Reference = dict[str, Tensor]  # all that the scorers remember of the known texts
+from srlood.ood.fit_settings import ScorerName
+from srlood.ood.reference import SUBSPACE_VIEWS, Reference
 
 FITTED_ON_VALIDATION = ("maha", "cosine")
 SIMILARITIES_AT_ONCE = 2**24  # 64 MB
 NEIGHBOURS = 3
-PROBES_PER_CLASS = 200
 
-# The parts of `fused`, weighted by their results on classes and corpora held out of training.
-NEIGHBOUR_VIEWS = ("tuned", "untuned")
-DOUBT_WEIGHT = 0.1
-STYLE_WEIGHT = 15  # divided by the number of classes
-SPREAD_WEIGHT = 0.3  # any more lets strangers hide in loose classes
-SHRINKAGE = 0.1
+# Chosen on classes and corpora held out of training data: see docs/methods.md.
+FUSED_WEIGHTS = {"tuned": 1.0, "untuned": 1.5, "middle": 1.0, "doubt": 0.1, "style": 15.0}
 
 
 def msp(reference: Reference, texts: Features) -> Tensor:
@@ -37,7 +31,7 @@ def energy(reference: Reference, texts: Features) -> Tensor:
 def maha(reference: Reference, texts: Features) -> Tensor:
     """min over classes of (h - mean)' pinv(covariance) (h - mean) (Lee et al. 2018)."""
     whitened = texts.feature.double() @ reference["whitening"]
-    return torch.cdist(whitened, reference["whitened_means"]).square().min(1).values
+    return torch.cdist(whitened, reference["whitened_means"]).square().amin(1)
 
 
 def cosine(reference: Reference, texts: Features) -> Tensor:
@@ -51,25 +45,45 @@ def knn(reference: Reference, texts: Features) -> Tensor:
 
 
 def fused(reference: Reference, texts: Features) -> Tensor:
-    """How far a text lies from the training texts of its likeliest class, in three views.
+    """A weighted sum of log distances between a text and its likeliest class's training texts.
 
-    The tuned view separates near classes, and the untuned one remembers what tuning forgot. The
-    middle layer sees style and genre, which matter most where a few broad classes teach little.
-    Logs put all on one scale, so nothing is standardised on held-out texts.
+    Logs put all the parts on one scale, so nothing is standardised on held-out texts.
     """
-    predicted, classes = texts.logits.argmax(1), texts.logits.shape[1]
-    elsewhere = predicted[:, None] != reference["labels"]  # (texts, training texts)
-    distance = torch.stack(
-        [_log_distance(similarities(reference, texts, v), elsewhere) for v in NEIGHBOUR_VIEWS]
-    ).sum(0)
+    predicted = texts.logits.argmax(1)
+    # The small floors keep rounding in near-copies out of the score.
+    parts = {
+        "tuned": (_neighbour_distance(reference, texts, predicted) + 0.01).log(),
+        **{v: (_unexplained(reference, texts, predicted, v) + 0.001).log() for v in SUBSPACE_VIEWS},
+        "doubt": (msp(reference, texts) + 1e-12).log(),
+        # Style and genre matter most where a few broad classes teach the encoder little.
+        "style": (_style_distance(reference, texts, predicted) + 0.01).log()
+        / texts.logits.shape[1],
+    }
+    return torch.stack([FUSED_WEIGHTS[name] * part.double() for name, part in parts.items()]).sum(0)
+
+
+def _neighbour_distance(reference: Reference, texts: Features, predicted: Tensor) -> Tensor:
+    """Mean cosine distance to the class's nearest texts in the tuned view, or to all it has."""
+    cosines = similarities(reference, texts, "tuned")
+    cosines = cosines.masked_fill(predicted[:, None] != reference["labels"], -2)
+    nearest = cosines.topk(min(NEIGHBOURS, cosines.shape[1])).values
+    return ((1 - nearest) * (nearest > -2)).sum(1) / (nearest > -2).sum(1)
+
+
+def _unexplained(reference: Reference, texts: Features, predicted: Tensor, view: str) -> Tensor:
+    """What is left of a text when ridge regression builds it from the class's texts.
+
+    Unlike a neighbour, this accepts a new mix of familiar things, and notices one new thing.
+    """
+    centred = F.normalize(F.normalize(getattr(texts, view)) - reference[f"{view}_centre"])
+    along = centred @ reference[f"{view}_axes"].T  # (texts, the axes of all classes)
+    return 1 - (along.square() * (predicted[:, None] == reference["axis_labels"])).sum(1)
+
+
+def _style_distance(reference: Reference, texts: Features, predicted: Tensor) -> Tensor:
+    """Squared Mahalanobis distance to the class, per dimension, in the middle layer."""
     residual = F.normalize(texts.middle) - reference["style_means"][predicted]
-    style = (residual @ reference["style_whitening"]).square().mean(1)
-    return (
-        distance
-        - SPREAD_WEIGHT * reference["spread"][predicted]
-        + DOUBT_WEIGHT * (msp(reference, texts) + 1e-12).log()
-        + STYLE_WEIGHT / classes * (style + 0.01).log()
-    )
+    return (residual @ reference["style_whitening"]).square().mean(1)
 
 
 SCORERS: dict[ScorerName, Callable[[Reference, Features], Tensor]] = {
@@ -87,80 +101,10 @@ def similarities(reference: Reference, texts: Features, view: str) -> Tensor:
     return F.normalize(getattr(texts, view)) @ reference[view].T
 
 
-def _log_distance(cosines: Tensor, excluded: Tensor) -> Tensor:
-    """Log of the mean cosine distance to the nearest texts, or to all that a tiny class has."""
-    nearest = cosines.masked_fill(excluded, -2).topk(min(NEIGHBOURS, cosines.shape[1])).values
-    real = nearest > -2
-    distance = ((1 - nearest) * real).sum(1) / real.sum(1)
-    return (distance + 0.01).log()  # the floor keeps rounding in near-copies out of the score
-
-
 def in_parts(
     step: Callable[[Reference, Features], Tensor], reference: Reference, texts: Features
 ) -> Tensor:
     """`step` over a few texts at a time, so that memory stays flat."""
-    size = max(
-        1, SIMILARITIES_AT_ONCE // max(len(reference["labels"]), len(reference["validation"]))
-    )
+    size = max(1, SIMILARITIES_AT_ONCE // (len(reference["labels"]) + len(reference["validation"])))
     starts = range(0, len(texts.logits), size)
     return torch.cat([step(reference, texts.take(slice(s, s + size))) for s in starts])
-
-
-def fit_reference(
-    training: Features, labels: Tensor, validation: Features, validation_labels: Tensor
-) -> Reference:
-    """`maha` and `cosine` are fitted on validation texts, as in the paper; the rest on training."""
-    views = {view: F.normalize(getattr(training, view)) for view in NEIGHBOUR_VIEWS}
-    return {
-        **views,
-        "labels": labels,
-        "spread": _spread(views, labels, training.logits.shape[1]),
-        "validation": F.normalize(validation.feature),
-        **_fit_style(F.normalize(training.middle), labels),
-        **fit_gaussians(validation.feature, validation_labels),
-    }
-
-
-def _class_statistics(features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The class means, and the variances and directions of their shared covariance, in fp64."""
-    features, (_, numbers, sizes) = features.double(), labels.unique(True, True, True)
-    sums = features.new_zeros(len(sizes), features.shape[1]).index_add_(0, numbers, features)
-    means = sums / sizes[:, None]
-    residuals = features - means[numbers]
-    variances, directions = torch.linalg.eigh(residuals.T @ residuals / len(features))
-    return means, variances, directions.contiguous()
-
-
-def fit_gaussians(features: Tensor, labels: Tensor, cutoff: float = 1e-10) -> Reference:
-    """For `maha`: the covariance's pseudo-inverse is whitening @ whitening.T.
-
-    Variances below `cutoff` times the largest are only the features' own rounding.
-    """
-    means, variances, directions = _class_statistics(features, labels)
-    kept = variances > cutoff * variances.max()
-    whitening = directions[:, kept] / variances[kept].sqrt()
-    return {"whitening": whitening, "whitened_means": means @ whitening}
-
-
-def _fit_style(features: Tensor, labels: Tensor) -> Reference:
-    """Shrunk, so that a direction in which no training text varies still counts."""
-    means, variances, directions = _class_statistics(features, labels)
-    variances = (1 - SHRINKAGE) * variances + SHRINKAGE * variances.mean() + 1e-9
-    return {
-        "style_means": means.float(),
-        "style_whitening": (directions / variances.sqrt()).float(),
-    }
-
-
-def _spread(views: dict[str, Tensor], labels: Tensor, classes: int) -> Tensor:
-    """How loose each class is: its own texts' mean log distance to their neighbours."""
-    spread = torch.full((classes,), torch.nan)
-    for label in (labels.bincount() > 1).nonzero()[:, 0]:
-        members = (labels == label).nonzero()[:, 0]
-        probes = members[:: -(-len(members) // PROBES_PER_CLASS)]
-        itself = probes[:, None] == members
-        spread[label] = sum(
-            _log_distance(views[view][probes] @ views[view][members].T, itself).mean()
-            for view in NEIGHBOUR_VIEWS
-        )
-    return torch.where(spread.isnan(), spread.nanmean(), spread).nan_to_num()

@@ -13,15 +13,14 @@ from srlood.data.cells import Label
 from srlood.data.splits import class_numbers, distinct
 from srlood.ood.calibration import Calibration, check_reachable, texts_needed
 from srlood.ood.features import Features
+from srlood.ood.fit_settings import FitSettings, ScorerName
 from srlood.ood.folder import CALIBRATION
+from srlood.ood.reference import Reference, fit_reference
 from srlood.ood.scorers import (
     FITTED_ON_VALIDATION,
     SCORERS,
-    Reference,
-    fit_reference,
     in_parts,
 )
-from srlood.ood.settings import FitSettings, ScorerName
 from srlood.storage import read_manifest, write_manifest
 
 

@@ -1,13 +1,12 @@
-"""The methods, and the settings of training and of deciding."""
+"""The methods, and the settings of training."""
 
 from typing import Literal, NamedTuple
 
 from pydantic import Field
 
-from srlood.settings import Schedule, Settings
+from srlood.settings import Schedule
 
 MethodName = Literal["proto", "ce", "scl", "margin", "srl", "srlood"]
-ScorerName = Literal["fused", "msp", "energy", "maha", "cosine", "knn"]
 
 
 class Method(NamedTuple):
@@ -42,12 +41,3 @@ class TrainSettings(Schedule):
     @property
     def uses_roles(self) -> bool:
         return METHODS[self.method].head == "roles"
-
-
-class FitSettings(Settings):
-    scorer: ScorerName = "fused"  # the one that decides
-    reject_rate: float = Field(0.05, gt=0, lt=1)
-
-
-class DetectorSettings(TrainSettings, FitSettings):
-    """Everything that `Detector(...)` takes."""

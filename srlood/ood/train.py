@@ -65,7 +65,7 @@ def prepare(
         return 100 * float(np.mean(logits.argmax(1).numpy() == held_out_labels))
 
     loss = partial(total_loss, network, METHODS[settings.method], settings.mask_prob)
-    return classifier, Task(network, twin, inputs.ids.lengths, collate, loss, accuracy)
+    return classifier, Task(network, encoder, inputs.ids.lengths, collate, loss, accuracy)
 
 
 def _centroids(classifier: Classifier, inputs: Inputs, labels: np.ndarray) -> Tensor:

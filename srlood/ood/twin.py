@@ -1,12 +1,15 @@
 """An encoder that is fine-tuned, beside its untuned self. The two share their frozen layers."""
 
 import contextlib
+import logging
 from copy import deepcopy
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
+
+log = logging.getLogger(__name__)
 
 States = tuple[Tensor, ...]  # (texts, tokens, width), of the embeddings and then of each layer
 
@@ -55,6 +58,7 @@ class TwinEncoder(nn.Module):
             states = twin(ids, ids > 0)
             if torch.allclose(twin.untuned_states(ids, ids > 0, states)[-1], states[-1]):
                 return twin
+        log.info("this encoder can't share its frozen layers, so prediction will run it twice")
         return cls(encoder, 0, dropout)
 
     def train(self, mode: bool = True) -> Self:

@@ -8,7 +8,7 @@ import pandas as pd
 from srlood.reports.study import FIGURES, Study
 
 PUBLISHED = Path(__file__).with_name("published.csv")  # Zou et al. 2024, Tables 1, 4, 5 and 6
-ABLATION = ["margin", "srl", "srlood"]  # each adds one thing: role features, then the masking loss
+ABLATION = ["margin", "srl", "srlood"]  # adding the role head, and then the masking loss
 KEYS = ["method", "scorer", "id_set", "ood_set"]
 
 INTRODUCTION = """# Results

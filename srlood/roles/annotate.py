@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 import pandas as pd
+import pyarrow as pa
 
 from srlood.roles.frames import Parser, Span
 from srlood.roles.sentences import split_sentences
 
 ROLES = ("a0", "v", "a1")
+SCHEMA = pa.schema({"text": pa.string()} | dict.fromkeys(ROLES, pa.list_(pa.list_(pa.int64()))))
 
 
 def annotate(texts: Sequence[str], parse: Parser) -> pd.DataFrame:

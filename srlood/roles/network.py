@@ -55,7 +55,7 @@ class TwoWayGRU(nn.Module):
         return self.norm(states + self.dropout(both))
 
 
-class RoleHead(nn.Module):
+class FrameHead(nn.Module):
     def __init__(self, encoder_width: int) -> None:
         super().__init__()
         self.project = nn.Sequential(nn.Dropout(0.1), nn.Linear(2 * encoder_width, WIDTH))
@@ -98,7 +98,7 @@ class RoleNetwork(nn.Module):
     def __init__(self, encoder: PreTrainedModel) -> None:
         super().__init__()
         self.encoder = encoder
-        self.head = RoleHead(encoder.config.hidden_size)
+        self.head = FrameHead(encoder.config.hidden_size)
 
     def forward(self, ids: Tensor, mask: Tensor, first_pieces: Tensor, word_mask: Tensor) -> Tensor:
         """(sentences, words, WIDTH)"""

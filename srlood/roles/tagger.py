@@ -30,6 +30,7 @@ class RoleTagger:
     tokenizer: Tokenizer
 
     @classmethod
+    @memory_advice()
     def pretrained(cls, weights: Path = SHIPPED, base: str = BASE_ENCODER) -> Self:
         network = load_network(weights, base).to(best_device())
         return cls(network, pretrained_tokenizer(base, MAX_PIECES))
@@ -59,6 +60,7 @@ class RoleTagger:
         shutil.copyfile(SHIPPED.with_name("NOTICE.md"), folder / "NOTICE.md")
 
     @classmethod
+    @memory_advice()
     def load(cls, folder: Path) -> Self:
         encoder, tokenizer = load_architecture(folder)
         network = RoleNetwork(encoder)

@@ -1,6 +1,6 @@
 """Training and scoring the role tagger on EWT. Users never need to: its weights ship."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +13,9 @@ from torch.nn import functional as F
 from srlood.batching import Ragged
 from srlood.encoders import pretrained_encoder, pretrained_tokenizer
 from srlood.hardware import best_device, seeded
-from srlood.roles.frames import ARGUMENTS, Frame
+from srlood.roles.frames import ARGUMENTS
 from srlood.roles.network import WIDTH, RoleNetwork, Sentences
+from srlood.roles.scores import gold_frames, span_scores
 from srlood.roles.weights import BASE_ENCODER, MAX_PIECES, save_weights
 from srlood.settings import Schedule
 from srlood.training import Task, train
@@ -24,32 +25,6 @@ IGNORED = -100  # cross_entropy's default ignore_index
 
 class TaggerSettings(Schedule):
     rank: int = 48
-
-
-def gold_frames(sentences: pd.DataFrame) -> list[list[Frame]]:
-    return [
-        [Frame.from_tags(int(verb), tags) for verb, tags in zip(verbs, all_tags, strict=True)]
-        for verbs, all_tags in zip(sentences["verbs"], sentences["tags"], strict=True)
-    ]
-
-
-def span_scores(predicted: list[list[Frame]], gold: list[list[Frame]]) -> dict[str, float]:
-    """F1 in percent. An argument counts only if its verb, role and both ends are right."""
-
-    def f1(roles: Iterable[str]) -> float:
-        found, wanted = (
-            {
-                (sentence, frame.verb, role, span)
-                for role in roles
-                for sentence, frames in enumerate(side)
-                for frame in frames
-                if (span := getattr(frame, role)) is not None
-            }
-            for side in (predicted, gold)
-        )
-        return round(200 * len(found & wanted) / max(1, len(found) + len(wanted)), 2)
-
-    return {"f1": f1(["arg0", "arg1"])} | {f"{role}_f1": f1([role]) for role in Frame._fields}
 
 
 def _numbered(rows: Sequence[Sequence[str]]) -> Ragged:
