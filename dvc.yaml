@@ -9,6 +9,7 @@ stages:
       - data/sample
       - data/own
       - srlood/data/sources.csv
+      - srlood/data/header.py
       - srlood/data/archives.py
       - srlood/data/benchmark.py
       - srlood/data/cells.py

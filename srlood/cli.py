@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from srlood.errors import InputError, plain_messages
+from srlood.storage import check_writable
 
 app = typer.Typer(
     help="Text classifiers that can say 'none of these'.",
@@ -25,6 +26,21 @@ Output = Annotated[Path | None, Option(help="Write to a .csv, .jsonl or .parquet
 TextColumn = Annotated[str, Option(help="The column of texts.")]
 LabelColumn = Annotated[str, Option(help="The column of labels.")]
 RATE_HELP = "The share of known texts that may be rejected."
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(version("srlood"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, Option("--version", callback=_print_version)] = False,
+) -> None:
+    pass
 
 
 @app.command()
@@ -52,8 +68,6 @@ def fit(
     from srlood.ood.folder import check_replaceable
 
     check_replaceable(out)
-    for source in filter(None, (train, validation)):
-        _check_apart(source, out)
     texts, labels = read_columns(train, text_column, label_column)
     held_out = read_columns(validation, text_column, label_column) if validation else None
 
@@ -88,7 +102,7 @@ def predict(
     from srlood.data.output import write_chunks
     from srlood.data.tables import read_texts
 
-    _check_apart(output, file, model)
+    _check_output(output, file, model)
     texts = read_texts(file, text_column)
 
     from srlood import Detector
@@ -110,7 +124,7 @@ def evaluate(
     """Measure a detector on texts that it wasn't fitted on."""
     from srlood.data.tables import read_columns
 
-    _check_apart(report, model, test, *(ood or []))
+    _check_output(report, model, test, *(ood or []))
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{report}: the report's name must end in .html")
     texts, labels = read_columns(test, text_column, label_column)
@@ -158,7 +172,7 @@ def roles(file: Texts, output: Output = None, text_column: TextColumn = "text") 
     from srlood.data.tables import read_texts
     from srlood.roles.annotate import SCHEMA
 
-    _check_apart(output, file)
+    _check_output(output, file)
     texts = read_texts(file, text_column)
 
     from srlood import RoleTagger
@@ -166,10 +180,13 @@ def roles(file: Texts, output: Output = None, text_column: TextColumn = "text") 
     write_chunks(map(RoleTagger.pretrained().tag, texts), output, SCHEMA)
 
 
-def _check_apart(path: Path | None, *others: Path) -> None:
+def _check_output(path: Path | None, *others: Path) -> None:
     """Refuse a path that is one of `others`, or lies in one: writing would destroy an input."""
+    if path is None:
+        return
+    check_writable(path)
+    places = [path.resolve(), *path.resolve().parents]
     for other in filter(Path.exists, others):
-        places = [path.resolve(), *path.resolve().parents] if path else []
         if any(place.exists() and place.samefile(other) for place in places):
             raise InputError(f"{path} is, or lies in, {other}: keep inputs and outputs apart")
 

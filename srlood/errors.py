@@ -1,6 +1,7 @@
 """Errors that users can act on, and how programs report them."""
 
 import logging
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ def plain_messages() -> Iterator[None]:
     log.setLevel(logging.INFO)
     log.handlers = [logging.StreamHandler()]
     log.propagate = False
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so drafts are removed
     try:
         yield
     except BrokenPipeError:  # the reader, such as `head`, has all it wants

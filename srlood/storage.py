@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 from uuid import uuid4
 
@@ -14,7 +15,17 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 
 
+def check_writable(path: Path) -> None:
+    """Fail now, and with the path that the user gave, instead of after the work."""
+    parent = next(folder for folder in path.resolve().parents if folder.exists())
+    try:
+        TemporaryFile(dir=parent).close()
+    except OSError as error:
+        raise InputError(f"can't write {path} in {parent}: {error.strerror}") from None
+
+
 def _draft_beside(path: Path) -> Path:
+    check_writable(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     return path.with_name(f".{path.name}.{uuid4().hex[:8]}.partial")
 
@@ -22,6 +33,8 @@ def _draft_beside(path: Path) -> Path:
 @contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
     """Yield a path to write to, which becomes `path` only if the block succeeds."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder: give a file's name")
     path = path.resolve()
     draft = _draft_beside(path)
     try:

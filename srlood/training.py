@@ -33,6 +33,7 @@ class Task:
     collate: Callable[[np.ndarray], tuple[Tensor, ...]]  # row numbers -> the arguments of `loss`
     loss: Callable[..., Tensor]
     validate: Callable[[], float]  # in percent; higher is better
+    metric: str = "accuracy"
 
 
 @memory_advice()
@@ -87,7 +88,13 @@ def train(task: Task, schedule: Schedule, checkpoint: Path | None = None) -> lis
         model.eval()
         with torch.no_grad(), mixed_precision(device, schedule.bf16):
             scores.append(task.validate())
-        log.info("%s: loss %.3f, validation %.1f", title, total / len(batches), scores[-1])
+        log.info(
+            "%s: loss %.3f, validation %s %.1f%%",
+            title,
+            total / len(batches),
+            task.metric,
+            scores[-1],
+        )
         if scores[-1] == max(scores):
             best = {name: p.detach().to("cpu", copy=True) for name, p in weights.items()}
         if checkpoint and len(scores) < epochs:

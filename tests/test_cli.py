@@ -105,6 +105,7 @@ def test_bad_input_exits_with_one_line_and_loses_nothing(srlood, saved, tmp_path
         (["fit", SUPPORT, "--out", tmp_path / "new", "--method", "best"], "'srlood'"),
         (["fit", SUPPORT, "--out", tmp_path / "new", "--encoder", tmp_path], "can't load"),
         (["evaluate", saved, SUPPORT, "--ood", mine, "--report", mine], "apart"),
+        (["fit", SUPPORT, "--out", mine / "model"], "can't write"),
         (["calibrate", saved], "--reject-rate"),
     ]:
         error = srlood(*arguments, status=2).splitlines()[-1]

@@ -50,7 +50,7 @@ def test_long_texts_get_a_score_and_are_counted(each_head, caplog):
     texts = ["the " * (tokens - 3) + "arrived" for tokens in (511, 513, 5000)]
     result = each_head.predict(texts, explain=True)
     assert len(result) == 3 and np.isfinite(result["score"]).all()
-    assert "2 texts are longer than the 512 tokens" in caplog.text
+    assert "512 tokens that the model reads: 2" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -122,6 +122,9 @@ def test_saving_replaces_only_a_detector(detector, saved, tmp_path):
         with pytest.raises(InputError, match="choose a"):
             detector.save(target)
     assert (folder / "notes.txt").read_text() == "mine"
+    (folder / "notes.txt").rename(folder / "scoring/notes.txt")
+    with pytest.raises(InputError, match="scoring/notes.txt"):
+        detector.save(folder)
 
 
 def test_damaged_newer_and_missing_folders_are_named(saved, tmp_path):
@@ -165,7 +168,7 @@ def test_ten_texts_a_class_and_skewed_classes_are_enough(fit, support, caplog):
 @pytest.mark.parametrize(
     ("texts", "labels", "message"),
     [
-        ([f"text {n}" for n in range(20)], ["a", "b"] * 10, "at least 19"),
+        ([f"text {n}" for n in range(20)], ["a", "b"] * 10, "at least 19.* 48 "),
         (["a", "b"], ["x", "x"], "at least 2 classes"),
         (["a", "b"], ["x"], "2 texts but 1 labels"),
         (["a", "b", "c"], [1, 2, 3], "3 different labels"),
@@ -178,6 +181,17 @@ def test_ten_texts_a_class_and_skewed_classes_are_enough(fit, support, caplog):
 def test_bad_training_data_fails_before_any_model_loads(texts, labels, message):
     with pytest.raises(InputError, match=message):
         Detector(encoder="never-loaded").fit(texts, labels)
+
+
+def test_an_encoder_that_cannot_read_the_language_is_named(caplog):
+    texts = [f"សួស្តី ពិភពលោក {'ក' * n}" for n in range(60)]
+    Detector(epochs=1).fit(texts, ["a", "b"] * 30)
+    assert "multilingual" in caplog.text
+
+
+def test_evaluating_on_training_texts_says_so(detector, support):
+    evaluation = evaluate(detector, support["text"], support["label"])
+    assert evaluation.to_dict()["training_texts"] == 320 and "320 of the known" in str(evaluation)
 
 
 def test_bad_settings_are_named():

@@ -27,6 +27,7 @@ def write(tmp_path, name, content):
         ("title.csv", "Tickets, March; final\n\n" + CLEAN),
         ("gaps.csv", CLEAN.replace("null\n", "null\n\n,\n") + ",\n"),
         ("joined.csv", CLEAN.replace("None", "text,label\nNone")),
+        ("commas.csv", CLEAN.replace("\n", ",\n").replace("label,", "label")),
         ("case.csv", CLEAN.replace("text,label", " Text , LABEL")),
         ("semi.csv", 'sep=;\nlabel;id;text\nnull;1;NA\n007;2;"Hi, ""you""; ça va"\nNA;3;None'),
         ("tabs.tsv", TABS),
@@ -39,15 +40,22 @@ def test_files_as_people_save_them(tmp_path, name, content):
 
 
 def test_parquet_and_xlsx_keep_types(tmp_path):
-    pd.DataFrame({"Text": ["NA", "b"], "label": [1, 2]}).to_parquet(tmp_path / "a.parquet")
+    pd.DataFrame({"Text": ["NA", "b\r"], "label": [1, 2]}).to_parquet(tmp_path / "a.parquet")
     book = Workbook()
     book.active.append(["Notes"])
     sheet = book.create_sheet("data")
-    for row in (["Tickets"], [], [None, "Text", "label"], [None, "NA", 1], [], [None, "b", 2]):
+    for row in (
+        ["Tickets"],
+        [],
+        [None, "Text", "label"],
+        [None, "NA", 1],
+        [],
+        [None, "b_x000D_", 2],
+    ):
         sheet.append(row)
     book.save(tmp_path / "a.xlsx")
     for name in ("a.parquet", "a.xlsx"):
-        assert read_columns(tmp_path / name, "text", "label") == [["NA", "b"], [1, 2]]
+        assert read_columns(tmp_path / name, "text", "label") == [["NA", "b\r"], [1, 2]]
     book.copy_worksheet(sheet)
     book.save(tmp_path / "a.xlsx")
     with pytest.raises(InputError, match="several sheets"):
@@ -58,7 +66,7 @@ def test_parquet_and_xlsx_keep_types(tmp_path):
     ("name", "content", "texts"),
     [
         ("a.txt", "one, two\r\n\r\nthree\u2028four", ["one, two", "", "three\u2028four"]),
-        ("a.csv", 'text\none, two\n""\n"three\nfour"\n', ["one, two", "", "three\nfour"]),
+        ("a.csv", 'Tickets\ntext\none, two\n""\n"three\nfour"\n', ["one, two", "", "three\nfour"]),
         ("a.csv", "id,text\n1,\n2\n3,x\n", ["", None, "x"]),
         ("a.tsv", 'text\tid\n"open\t1\nsays "hi" to\t2\n', ['"open', 'says "hi" to']),
         ("a.txt", "id\ttext\n1\t two\n", [" two"]),
@@ -79,6 +87,9 @@ def test_no_text_vanishes(tmp_path, name, content, texts):
         ("a.csv", 'text,label\nok,x\n"open,x\nmore,y\n', "line 3"),
         ("a.csv", CLEAN.encode("cp1252"), "UTF-8"),
         ("a.csv", CLEAN.encode("utf-16"), "UTF-8"),
+        ("a.csv", "text,label\nok,x\nhi, there,\n", "row 3 has more cells"),
+        ("a.tsv", 'text\tlabel\n"where\tx\nthe 55"\ty\n', "line 2.*whole rows"),
+        ("a.jsonl", '{"text": ["a"], "label": 1}', "line 1.*one value"),
         ("a.csv", "text,label\n", "no rows"),
         ("a.csv", "", "Columns found: none"),
         ("a.jsonl", '{"text": "a", "label": 1}\n[1]\n', "line 2"),
@@ -90,3 +101,9 @@ def test_no_text_vanishes(tmp_path, name, content, texts):
 def test_bad_files_name_the_cause(tmp_path, name, content, message):
     with pytest.raises(InputError, match=message):
         read_columns(write(tmp_path, name, content), "text", "label")
+
+
+def test_a_cell_that_says_text_is_not_taken_for_the_header(tmp_path):
+    file = write(tmp_path, "a.csv", "Message,Channel\nhi,email\nrefund,text\nbye,chat\n")
+    with pytest.raises(InputError, match="row 3.*'Message', 'Channel'"):
+        read_columns(file, "text")

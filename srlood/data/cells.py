@@ -1,5 +1,6 @@
 """Texts and labels as Python callers and typed files hand them over."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -22,9 +23,9 @@ def _column(values: Any, name: str) -> list[Any]:
     return cells
 
 
-def as_texts(values: Any) -> list[str]:
+def as_texts(values: Any, name: str = "texts") -> list[str]:
     """Missing values become blank texts, and numbers are written out."""
-    texts = ("" if value is None else str(value) for value in _column(values, "texts"))
+    texts = ("" if value is None else str(value) for value in _column(values, name))
     # Half an emoji, as cut JSON can hold, is no character: tokenizers and Parquet refuse it.
     return [text.encode(errors="replace").decode() for text in texts]
 
@@ -32,13 +33,17 @@ def as_texts(values: Any) -> list[str]:
 def as_labels(values: Any) -> list[Label | None]:
     """Labels keep their type, and lose the spaces around them. A missing or blank one is None."""
     labels = (v.item() if isinstance(v, np.generic) else v for v in _column(values, "labels"))
-    return [v if isinstance(v, int | float | None) else str(v).strip() or None for v in labels]
+    return [v if isinstance(v, int | float | None) else _trimmed(str(v)) or None for v in labels]
+
+
+def _trimmed(text: str) -> str:
+    return text.strip().strip("\u200b\ufeff\x00").strip()
 
 
 def is_blank(text: str) -> bool:
-    return not text.strip().strip("\u200b\ufeff\x00")
+    return not _trimmed(text)
 
 
 def label_key(label: Label) -> str:
     """3 in JSON, "3" in a CSV file and 3.0 in a column with gaps are the same label."""
-    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+    return re.sub(r"^(-?\d+)\.0$", r"\1", str(label))

@@ -42,8 +42,8 @@ def classes_of(table: pd.DataFrame) -> list[Label]:
     for label in classes:
         if (other := spellings.setdefault(label_key(label).casefold(), label)) != label:
             raise InputError(
-                f"the labels {other!r} and {label!r} differ only in letter case: spell them alike "
-                "if they are one class, or rename one"
+                f"the labels {other!r} and {label!r} differ only in letter case or .0: spell "
+                "them alike if they are one class, or rename one"
             )
     return classes
 

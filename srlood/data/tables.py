@@ -3,22 +3,19 @@
 import csv
 import io
 import json
-import logging
 import sys
+import zlib
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
+from srlood.data.header import Row, cells_below, column_name, find_header, positions
 from srlood.errors import InputError
 
-log = logging.getLogger(__name__)
-
-Row = Sequence[Any]
 ROWS_AT_ONCE = 2048
-HEADER_WITHIN = 50  # rows: titles and notes may stand above the header
 SEPARATORS = ",;\t|"
 NO_SEPARATOR = "\x1f"
 MAX_CELL = 10_000_000  # characters
@@ -27,7 +24,7 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
 
 def read_columns(path: Path, *columns: str) -> list[list[Any]]:
     """The named columns, whole. Cells keep the type that they have."""
-    if len(set(map(_name, columns))) < len(columns):
+    if len(set(map(column_name, columns))) < len(columns):
         raise InputError("the text and label columns must differ")
     if not (rows := list(_rows(path, columns))):
         raise InputError(f"{path} has no rows")
@@ -44,7 +41,7 @@ def read_texts(path: Path, column: str) -> Iterator[list[Any]]:
 
 def _rows(path: Path, columns: Sequence[str]) -> Iterator[Row]:
     if str(path) != "-" and (path.is_dir() or not path.exists()):
-        raise InputError(f"{path}: {'a folder, not a file' if path.is_dir() else 'no such file'}")
+        raise InputError(f"{path}: no such file. Give a file's path, or - for standard input")
     reader = _READERS.get(path.suffix.lower())
     if reader is None:
         raise InputError(f"{path}: the name must end in one of {' '.join(_READERS).strip()}")
@@ -54,67 +51,15 @@ def _rows(path: Path, columns: Sequence[str]) -> Iterator[Row]:
         raise InputError(f"{path} isn't UTF-8 text: save it as UTF-8 ({error})") from None
 
 
-def _name(cell: Any) -> str:
-    return str(cell).strip().strip("\ufeff").casefold()
-
-
-def _is_filled(cell: Any) -> bool:
-    return cell is not None and bool(str(cell).strip())
-
-
-def _positions(header: Row, columns: Sequence[str], where: object) -> list[int]:
-    names = [_name(cell) for cell in header]
-    for column in columns:
-        if names.count(_name(column)) > 1:
-            raise InputError(f"{where} has more than one column named {column!r}")
-        if _name(column) not in names:
-            found = ", ".join(repr(str(cell)[:40]) for cell in header if _is_filled(cell))
-            raise InputError(
-                f"{where} has no column {column!r}. Columns found: {found or 'none'}. "
-                "Name yours with --text-column and --label-column"
-            )
-    return [names.index(_name(column)) for column in columns]
-
-
-def _header(rows: Iterable[Row], columns: Sequence[str]) -> tuple[tuple[int, int], int, Row]:
-    """(fit, number, cells) of the first row with the most of `columns`, then the most cells."""
-    top = list(islice(rows, HEADER_WITHIN)) or [[]]
-    wanted = set(map(_name, columns))
-    fits = [(len(wanted & set(map(_name, row))), sum(map(_is_filled, row))) for row in top]
-    matches = [number for number, fit in enumerate(fits) if fit[0] == len(wanted)]
-    number = matches[0] if matches else fits.index(max(fits))
-    return fits[number], number, top[number]
-
-
-def _below_header(
-    path: Path, rows: Iterable[Row], number: int, header: Row, columns: Sequence[str]
-) -> Iterator[Row]:
-    positions, empty = _positions(header, columns, path), 0
-    width = max(place for place, cell in enumerate(header) if _is_filled(cell)) + 1
-    for place, row in enumerate(islice(rows, number + 1, None), number + 2):
-        if isinstance(row, list) and any(map(_is_filled, row[width:])):  # lists are lines of text
-            raise InputError(
-                f"{path}, row {place} has more cells than the header: put a text that holds the "
-                "separator in double quotes, and give every column a name"
-            )
-        is_blank_text = len(header) == 1 and row == [""]  # how CSV writers save one: ""
-        if (any(map(_is_filled, row)) or is_blank_text) and (width == 1 or row != header):
-            yield [row[position] if position < len(row) else None for position in positions]
-        else:
-            empty += 1
-    if empty:
-        log.warning("%s: passed over %d empty rows or repeats of the header", path, empty)
-
-
 def _delimited(path: Path, columns: Sequence[str]) -> Iterator[Row]:
     def rows(separator: str, **dialect: Any) -> Iterator[Row]:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            reader, line = (
-                csv.reader(file, delimiter=separator, **dialect),
-                0,
-            )
+            reader, line = csv.reader(file, delimiter=separator, **dialect), 0
             try:
                 for row in reader:
+                    # Two stray quotes can pair up, and swallow the rows between them.
+                    if separator == "\t" and dialect and any("\t" in c and "\n" in c for c in row):
+                        raise csv.Error("a quoted cell seems to hold whole rows")
                     line = reader.line_num
                     yield row
             except csv.Error as error:
@@ -123,33 +68,40 @@ def _delimited(path: Path, columns: Sequence[str]) -> Iterator[Row]:
                     "must end with one, and double any inside it"
                 ) from None
 
-    headers = {separator: _header(rows(separator), columns) for separator in SEPARATORS}
-    separator = max(headers, key=lambda separator: headers[separator][0])
-    _, number, header = headers[separator]
+    headers = {separator: find_header(rows(separator), columns) for separator in SEPARATORS}
+    separator = max(headers, key=lambda separator: headers[separator][:2])
+    number = headers[separator].number
+    header = next(islice(rows(separator), number, None), [])
     if len(header) == 1:
         separator = NO_SEPARATOR
     # Typed as `a, b`, the spaces belong to the separator. Otherwise they belong to the text.
-    dialect: dict[str, Any] = {"skipinitialspace": any(cell[:1] == " " for cell in header[1:])}
-    try:  # a first pass, since a stray quote would silently swallow the rows after it
-        deque(rows(separator, strict=True, **dialect), maxlen=0)
-    except InputError:
-        if separator not in ("\t", NO_SEPARATOR):
-            raise
-        dialect["quoting"] = csv.QUOTE_NONE  # such files are often written with no quoting
-    header = next(islice(rows(separator, **dialect), number, None), [])
-    yield from _below_header(path, rows(separator, **dialect), number, header, columns)
+    spaced = any(cell[:1] == " " for cell in header[1:])
+    dialect: dict[str, Any] = {"strict": True, "skipinitialspace": spaced}
+    if separator == "\t" and not _quotes_pair_up(path):
+        dialect["quoting"] = csv.QUOTE_NONE
+    yield from cells_below(path, rows(separator, **dialect), number, columns)
+
+
+def _quotes_pair_up(path: Path) -> bool:
+    """Spreadsheets quote tab-separated cells, and most other programs don't."""
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        try:
+            deque(csv.reader(file, delimiter="\t", strict=True), maxlen=0)
+        except csv.Error:
+            return False
+    return True
 
 
 def _lines(path: Path, columns: Sequence[str]) -> Iterator[Row]:
+    is_table = list(map(column_name, columns)) != ["text"]
     if path.is_file():
         with path.open(encoding="utf-8-sig") as file:
-            first_line = file.readline(MAX_CELL).split("\t")
-        # Spreadsheets save tab-separated tables as .txt.
-        if len(columns) > 1 or len(first_line) > 1 and _name(columns[0]) in map(_name, first_line):
+            cells = file.readline(MAX_CELL).split("\t")  # spreadsheets save such tables as .txt
+        if is_table or (len(cells) > 1 and "text" in map(column_name, cells)):
             yield from _delimited(path, columns)
             return
-    elif len(columns) > 1:
-        raise InputError("a stream holds only texts, one a line: give a table file with labels")
+    elif is_table:
+        raise InputError("a stream has no columns, only a text on each line: give a table's file")
     source = sys.stdin.buffer if str(path) == "-" else path.open("rb")
     with io.TextIOWrapper(source, encoding="utf-8-sig") as file:
         for line in file:
@@ -170,8 +122,13 @@ def _json_lines(path: Path, columns: Sequence[str]) -> Iterator[Row]:
                 record = None
             if not isinstance(record, dict):
                 raise InputError(f'{where} isn\'t one JSON object, such as {{"text": "hello"}}')
-            cells = list(record.values())
-            yield [cells[position] for position in _positions(list(record), columns, where)]
+            values = list(record.values())
+            cells = [values[position] for position in positions(list(record), columns, where)]
+            if any(isinstance(cell, list | dict) for cell in cells):
+                raise InputError(
+                    f"{where}: a text or label must be one value, not a list or object"
+                )
+            yield cells
 
 
 def _parquet(path: Path, columns: Sequence[str]) -> Iterator[Row]:
@@ -181,7 +138,7 @@ def _parquet(path: Path, columns: Sequence[str]) -> Iterator[Row]:
     try:
         with pq.ParquetFile(path) as file:
             header = file.schema_arrow.names
-            names = [header[position] for position in _positions(header, columns, path)]
+            names = [header[position] for position in positions(header, columns, path)]
             for batch in file.iter_batches(4096, columns=names):
                 yield from zip(*(batch[name].to_pylist() for name in names), strict=True)
     except pa.ArrowException as error:
@@ -190,20 +147,23 @@ def _parquet(path: Path, columns: Sequence[str]) -> Iterator[Row]:
 
 def _workbook(path: Path, columns: Sequence[str]) -> Iterator[Row]:
     from openpyxl import load_workbook
+    from openpyxl.utils.escape import unescape
 
-    with path.open("rb") as file:
-        try:
+    try:
+        with path.open("rb") as file:
             sheets = load_workbook(file, read_only=True, data_only=True).worksheets
-        except (BadZipFile, KeyError) as error:
-            raise InputError(f"{path} isn't a readable xlsx file: {error}") from None
-        for sheet in sheets:
-            sheet.reset_dimensions()  # some programs record a wrong size, which would hide rows
-        headers = {sheet: _header(sheet.values, columns) for sheet in sheets}
-        fitting = [sheet.title for sheet in sheets if headers[sheet][0][0] == len(columns)]
-        if len(fitting) > 1:
-            raise InputError(f"{path} has these columns on several sheets, {fitting}: keep one")
-        sheet = max(sheets, key=lambda sheet: headers[sheet][0])
-        yield from _below_header(path, sheet.values, *headers[sheet][1:], columns)
+            for sheet in sheets:
+                sheet.reset_dimensions()  # some programs record a wrong size, which would hide rows
+            headers = {sheet: find_header(sheet.values, columns) for sheet in sheets}
+            fitting = [s.title for s in sheets if headers[s].columns_found == len(columns)]
+            if len(fitting) > 1:
+                raise InputError(f"{path} has these columns on several sheets, {fitting}: keep one")
+            sheet = max(sheets, key=lambda sheet: headers[sheet][:2])
+            for row in cells_below(path, sheet.values, headers[sheet].number, columns):
+                # Excel writes a carriage return as _x000D_.
+                yield [unescape(cell) if isinstance(cell, str) else cell for cell in row]
+    except (BadZipFile, KeyError, SyntaxError, zlib.error) as error:  # XML errors are SyntaxErrors
+        raise InputError(f"{path} isn't a readable xlsx file: {error}") from None
 
 
 _READERS: dict[str, Callable[[Path, Sequence[str]], Iterator[Row]]] = {

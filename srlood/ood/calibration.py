@@ -13,8 +13,6 @@ from srlood.storage import read_json, write_json
 
 def texts_needed(reject_rate: float) -> int:
     """With n texts, the smallest p-value is 1 / (n + 1)."""
-    if not 0 < reject_rate < 1:
-        raise InputError(f"the reject rate is a share between 0 and 1, such as 0.05: {reject_rate}")
     return math.ceil(1 / reject_rate - 1e-9) - 1
 
 

@@ -42,7 +42,7 @@ class Classifier:
     def report_cut(self, count: int) -> None:
         if count:
             limit = token_limit(self.tokenizer)
-            log.warning("%d texts are longer than the %d tokens that the model reads", count, limit)
+            log.warning("texts longer than the %d tokens that the model reads: %d", limit, count)
 
     def extract(self, inputs: Inputs) -> Features:
         """In fp32: the scorers need differences that bf16 rounds away."""

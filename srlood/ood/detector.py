@@ -1,6 +1,7 @@
 """A text classifier that can say "none of these"."""
 
 import logging
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from os import PathLike
@@ -12,7 +13,14 @@ import pandas as pd
 import pyarrow as pa
 
 from srlood.data.cells import Label, as_texts, is_blank
-from srlood.data.splits import classes_of, distinct, labelled_table, split_validation, without
+from srlood.data.splits import (
+    MAX_HELD_OUT_SHARE,
+    classes_of,
+    distinct,
+    labelled_table,
+    split_validation,
+    without,
+)
 from srlood.errors import InputError
 from srlood.ood.calibration import Calibration, check_reachable
 from srlood.ood.classifier import Classifier
@@ -61,10 +69,19 @@ class Detector:
         settings = self.settings
         table = labelled_table(texts, labels, "training")
         _check_size(table)
+        if validation is not None and not (
+            isinstance(validation, tuple | list) and len(validation) == 2
+        ):
+            raise InputError("validation must be a pair: (texts, labels)")
         given = labelled_table(*validation, "validation") if validation is not None else None
-        training, held_out = split_validation(
-            table, given, settings.seed, validation_needed(settings)
-        )
+        needed = validation_needed(settings)
+        training, held_out = split_validation(table, given, settings.seed, needed)
+        if given is None and len(held_out) < needed:
+            raise InputError(
+                f"a reject rate of {settings.reject_rate:g} needs at least {needed} held out, "
+                f"and so {math.ceil(needed / MAX_HELD_OUT_SHARE)} distinct texts in all; there are "
+                f"{len(distinct(table))}. Add texts, or ask for a higher rate"
+            )
         divide(held_out, settings)  # too few texts should fail now, not after training
         log.info("training on %d texts, with %d held out", len(training), len(held_out))
 
@@ -167,14 +184,20 @@ class Detector:
         return list(self._parts()[0].classes)
 
     @property
+    def fitted_texts(self) -> pd.DataFrame:
+        """The distinct texts that it was fitted on, in the column text."""
+        return self._parts()[1].texts[["text"]]
+
+    @property
     def calibration(self) -> Calibration:
         return self._parts()[1].calibration
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a complete folder. It replaces an earlier detector, and nothing else."""
         classifier, scoring = self._parts()
-        check_replaceable(Path(folder))
-        with atomic_folder(Path(folder)) as draft:
+        folder = Path(folder).expanduser()
+        check_replaceable(folder)
+        with atomic_folder(folder) as draft:
             classifier.save(draft / CLASSIFIER)
             scoring.save(draft / SCORING)
             try:
@@ -185,7 +208,7 @@ class Detector:
     @classmethod
     def load(cls, folder: str | PathLike[str]) -> Self:
         """Open a saved detector or a pipeline run. Needs no network."""
-        folder = Path(folder)
+        folder = Path(folder).expanduser()
         with opened(folder):
             classifier, scoring = (
                 Classifier.load(folder / CLASSIFIER),

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from srlood.data.cells import Label, as_texts, is_blank
-from srlood.data.splits import class_numbers, labelled_table
+from srlood.data.splits import class_numbers, labelled_table, without
 from srlood.errors import InputError
 from srlood.ood import metrics
 from srlood.ood.detector import Detector
@@ -42,12 +42,19 @@ class Evaluation:
     unknown: pd.DataFrame  # predictions
     reject_rate: float
     threshold: float
+    training_texts: int  # among the known ones
+
+    @property
+    def caveat(self) -> str:
+        message = f"{self.training_texts:,} of the known texts were trained on: expect worse"
+        return message if self.training_texts else ""
 
     def to_dict(self) -> dict[str, Any]:
         return {
             **{name: round(e.value, 2) for name, e in self.metrics.items()},
             "intervals": {n: [round(e.low, 2), round(e.high, 2)] for n, e in self.metrics.items()},
             "known_texts": len(self.known),
+            "training_texts": self.training_texts,
             "ood_texts": len(self.unknown),
             "reject_rate": self.reject_rate,
         }
@@ -57,7 +64,8 @@ class Evaluation:
         for name, (value, low, high) in self.metrics.items():
             lines.append(f"{name:15}{value:6.1f}  {low:5.1f} to {high:5.1f}  {MEANINGS[name]}")
         counts = f"{len(self.known):,} known and {len(self.unknown):,} unknown texts"
-        return "\n".join([*lines, f"{counts}; reject rate asked for: {100 * self.reject_rate:g}%"])
+        lines.append(f"{counts}; reject rate asked for: {100 * self.reject_rate:g}%")
+        return "\n".join([*lines, self.caveat]).rstrip()
 
 
 def evaluate(
@@ -74,7 +82,7 @@ def evaluate(
         log.warning("%d texts count as unknown, having labels such as %s", len(strangers), names)
     known = detector.predict(table["text"][numbers >= 0])
     known["true_label"] = [classes[number] for number in numbers[numbers >= 0]]
-    given = as_texts(ood)
+    given = as_texts(ood, "ood")
     filled = [text for text in given if not is_blank(text)]  # blanks would be free points
     if len(filled) < len(given):
         log.warning("ood: left out %d blank texts", len(given) - len(filled))
@@ -89,7 +97,8 @@ def evaluate(
         for metric in (metrics.auroc, metrics.aupr, metrics.far95, metrics.frr95):
             figures[metric.__name__] = _estimate(metric, known["score"], unknown["score"])
     calibration = detector.calibration
-    return Evaluation(figures, known, unknown, calibration.reject_rate, calibration.threshold)
+    seen = len(known) - len(without(known, detector.fitted_texts))
+    return Evaluation(figures, known, unknown, calibration.reject_rate, calibration.threshold, seen)
 
 
 def _percent(flags: np.ndarray) -> float:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import field_validator
 
 from srlood.settings import Settings
 
@@ -11,4 +11,11 @@ ScorerName = Literal["fused", "msp", "energy", "maha", "cosine", "knn"]
 
 class FitSettings(Settings):
     scorer: ScorerName = "fused"  # the one that decides
-    reject_rate: float = Field(0.05, gt=0, lt=1)
+    reject_rate: float = 0.05
+
+    @field_validator("reject_rate")
+    @classmethod
+    def _is_a_share(cls, rate: float) -> float:
+        if not 0 < rate < 1:
+            raise ValueError(f"must be over 0 and less than 1, not {rate:g}: 0.05 means 5%")
+        return rate

@@ -5,12 +5,19 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from srlood.errors import InputError
-from srlood.storage import MANIFEST
+from srlood.storage import MANIFEST, check_writable
 
 CLASSIFIER = Path("classifier")
 SCORING = Path("scoring")
 CALIBRATION = SCORING / "calibration.json"
 TAGGER = SCORING / "tagger"
+
+_CONTENTS = {
+    Path(): "classifier scoring",
+    CLASSIFIER: "manifest.json config.json tokenizer.json tuned.safetensors untuned.safetensors",
+    SCORING: "manifest.json calibration.json reference.safetensors texts.parquet tagger",
+    TAGGER: "config.json tokenizer.json model.safetensors NOTICE.md",
+}
 
 
 def is_detector(folder: Path) -> bool:
@@ -19,12 +26,19 @@ def is_detector(folder: Path) -> bool:
 
 def check_replaceable(folder: Path) -> None:
     """Only an earlier detector, with nothing else in its folder, may be overwritten."""
+    check_writable(folder)
     if not folder.exists():
         return
     if not folder.is_dir():
         raise InputError(f"{folder} is a file: choose a folder to save the detector in")
-    own = {CLASSIFIER.name, SCORING.name, ".DS_Store"} if is_detector(folder) else set()
-    if others := sorted({entry.name for entry in folder.iterdir()} - own):
+    own = _CONTENTS if is_detector(folder) else {Path(): ""}
+    others = [
+        str(part / entry.name)
+        for part, names in own.items()
+        for entry in sorted((folder / part).glob("*"))
+        if entry.name not in (*names.split(), ".DS_Store")
+    ]
+    if others:
         raise InputError(
             f"{folder} holds files that aren't part of a detector ({', '.join(others[:3])}): "
             "choose a new or empty folder"

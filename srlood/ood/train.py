@@ -1,5 +1,6 @@
 """Training a classifier, by any method."""
 
+import logging
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +21,8 @@ from srlood.ood.model import Network, PrototypeHead
 from srlood.ood.settings import METHODS, TrainSettings
 from srlood.ood.twin import TwinEncoder
 from srlood.training import Task, train
+
+log = logging.getLogger(__name__)
 
 TEXTS_PER_CENTROID = 64
 
@@ -49,6 +52,7 @@ def prepare(
     classifier = Classifier(network, classifier_tokenizer(settings), classes, settings)
     inputs, held_out = classifier.inputs(training), classifier.inputs(validation)
     classifier.report_cut(inputs.cut_texts + held_out.cut_texts)
+    _check_readable(classifier, inputs)
     labels = class_numbers(training["label"], classes)
     held_out_labels = class_numbers(validation["label"], classes)
     if isinstance(network.head, PrototypeHead):
@@ -66,6 +70,15 @@ def prepare(
 
     loss = partial(total_loss, network, METHODS[settings.method], settings.mask_prob)
     return classifier, Task(network, encoder, inputs.ids.lengths, collate, loss, accuracy)
+
+
+def _check_readable(classifier: Classifier, inputs: Inputs) -> None:
+    tokenizer = classifier.tokenizer
+    unknown = tokenizer.token_to_id(getattr(tokenizer.model, "unk_token", None) or "<unk>")
+    if (share := np.mean(inputs.ids.values == unknown)) > 0.1:
+        log.warning(
+            "the encoder can't read %d%% of the tokens: try a multilingual one", 100 * share
+        )
 
 
 def _centroids(classifier: Classifier, inputs: Inputs, labels: np.ndarray) -> Tensor:

@@ -103,5 +103,5 @@ def train_tagger(
     def validate() -> float:
         return span_scores(network.parse(dev_sentences), dev_frames)["f1"]
 
-    train(Task(learner, encoder, sentences.ids.lengths, collate, learner, validate), settings)
+    train(Task(learner, encoder, sentences.ids.lengths, collate, learner, validate, "F1"), settings)
     save_weights(network, out)
