@@ -57,8 +57,8 @@ trec: # the real TREC benchmark, on a laptop
     frozen_share: 0
     epochs: 5
     batch_size: 32
-    learning_rate: 1.0e-4
-    head_learning_rate: 1.0e-3
+    learning_rate: 5.0e-5
+    head_learning_rate: 2.0e-4
 
 intents: # what `srlood fit` does by default, on CLINC150 and BANKING 50/27
   datasets: [clinc150, banking50]

@@ -73,13 +73,13 @@ def test_fused_matches_its_definition():
         label = logits.argmax()
         own, target = centred[labels == label], normalize([text - known.mean(0)])[0]
         ridge = Ridge(RIDGE * len(own), fit_intercept=False).fit(own.T, target)
-        parts = [
+        parts = [  # the views differ here only in their order of dimensions
             np.sort(1 - known[labels == label] @ text)[:3].mean() + 0.01,
-            1 - target @ ridge.predict(own.T) + 0.001,  # the same in both views here
+            1 - target @ ridge.predict(own.T) + 0.001,
             1 - softmax(logits).max(),
             covariance.mahalanobis([text - means[label]])[0] / 16 + 0.01,
         ]
-        expected.append(np.log(parts) @ [1, 1.5 + 1, 0.1, 15 / 3])
+        expected.append(np.log(parts) @ [1 + 1, 0.5 + 0.5, 0.1, 15 / 3])
     np.testing.assert_allclose(scorers.fused(fitted(), features(texts)), expected, atol=1e-3)
 
 

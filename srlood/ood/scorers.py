@@ -8,14 +8,21 @@ from torch.nn import functional as F
 
 from srlood.ood.features import Features
 from srlood.ood.fit_settings import ScorerName
-from srlood.ood.reference import SUBSPACE_VIEWS, Reference
+from srlood.ood.reference import Reference
 
 FITTED_ON_VALIDATION = ("maha", "cosine")
 SIMILARITIES_AT_ONCE = 2**24  # 64 MB
 NEIGHBOURS = 3
 
 # Chosen on classes and corpora held out of training data: see docs/methods.md.
-FUSED_WEIGHTS = {"tuned": 1.0, "untuned": 1.5, "middle": 1.0, "doubt": 0.1, "style": 15.0}
+FUSED_WEIGHTS = {
+    "tuned neighbours": 1.0,
+    "untuned neighbours": 1.0,
+    "untuned residual": 0.5,
+    "middle residual": 0.5,
+    "doubt": 0.1,
+    "style": 15.0,
+}
 
 
 def msp(reference: Reference, texts: Features) -> Tensor:
@@ -49,28 +56,29 @@ def fused(reference: Reference, texts: Features) -> Tensor:
 
     Logs put all the parts on one scale, so nothing is standardised on held-out texts.
     """
-    predicted = texts.logits.argmax(1)
+    predicted, classes = texts.logits.argmax(1), texts.logits.shape[1]
     # The small floors keep rounding in near-copies out of the score.
     parts = {
-        "tuned": (_neighbour_distance(reference, texts, predicted) + 0.01).log(),
-        **{v: (_unexplained(reference, texts, predicted, v) + 0.001).log() for v in SUBSPACE_VIEWS},
+        "tuned neighbours": (_neighbours(reference, texts, predicted, "tuned") + 0.01).log(),
+        "untuned neighbours": (_neighbours(reference, texts, predicted, "untuned") + 0.01).log(),
+        "untuned residual": (_residual(reference, texts, predicted, "untuned") + 0.001).log(),
+        "middle residual": (_residual(reference, texts, predicted, "middle") + 0.001).log(),
         "doubt": (msp(reference, texts) + 1e-12).log(),
         # Style and genre matter most where a few broad classes teach the encoder little.
-        "style": (_style_distance(reference, texts, predicted) + 0.01).log()
-        / texts.logits.shape[1],
+        "style": (_style(reference, texts, predicted) + 0.01).log() / classes,
     }
     return torch.stack([FUSED_WEIGHTS[name] * part.double() for name, part in parts.items()]).sum(0)
 
 
-def _neighbour_distance(reference: Reference, texts: Features, predicted: Tensor) -> Tensor:
-    """Mean cosine distance to the class's nearest texts in the tuned view, or to all it has."""
-    cosines = similarities(reference, texts, "tuned")
+def _neighbours(reference: Reference, texts: Features, predicted: Tensor, view: str) -> Tensor:
+    """Mean cosine distance to the class's nearest texts, or to all that a tiny class has."""
+    cosines = similarities(reference, texts, view)
     cosines = cosines.masked_fill(predicted[:, None] != reference["labels"], -2)
     nearest = cosines.topk(min(NEIGHBOURS, cosines.shape[1])).values
     return ((1 - nearest) * (nearest > -2)).sum(1) / (nearest > -2).sum(1)
 
 
-def _unexplained(reference: Reference, texts: Features, predicted: Tensor, view: str) -> Tensor:
+def _residual(reference: Reference, texts: Features, predicted: Tensor, view: str) -> Tensor:
     """What is left of a text when ridge regression builds it from the class's texts.
 
     Unlike a neighbour, this accepts a new mix of familiar things, and notices one new thing.
@@ -80,7 +88,7 @@ def _unexplained(reference: Reference, texts: Features, predicted: Tensor, view:
     return 1 - (along.square() * (predicted[:, None] == reference["axis_labels"])).sum(1)
 
 
-def _style_distance(reference: Reference, texts: Features, predicted: Tensor) -> Tensor:
+def _style(reference: Reference, texts: Features, predicted: Tensor) -> Tensor:
     """Squared Mahalanobis distance to the class, per dimension, in the middle layer."""
     residual = F.normalize(texts.middle) - reference["style_means"][predicted]
     return (residual @ reference["style_whitening"]).square().mean(1)
