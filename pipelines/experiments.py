@@ -87,9 +87,13 @@ def _prepare(preset: str, overrides: list[str], pull: bool) -> None:
 def _run_queue(jobs: list[list[str]], devices: str | None, pull: bool) -> list[str]:
     """Run an experiment for each list of overrides, and return their names."""
     names = [f"job-{uuid4().hex[:8]}" for _ in jobs]
+    # Queued experiments see only what git tracks, so users' own tables are copied in.
+    untracked = ["git", "ls-files", "--others", "--directory", "-z", "data/own"]
+    copies = [
+        f"--copy-paths={p}" for p in subprocess.check_output(untracked, text=True).split("\0") if p
+    ]
     for name, job in zip(names, jobs, strict=True):
-        # Queued experiments see only what git tracks, so users' own tables are copied in.
-        _dvc("exp", "run", "--queue", "--name", name, "-C", "data/own", *_options(job, pull))
+        _dvc("exp", "run", "--queue", "--name", name, *copies, *_options(job, pull))
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     gpus = visible or ",".join(map(str, range(torch.cuda.device_count())))
     workers = (devices or gpus or "cpu").split(",")[: len(jobs)]
@@ -106,7 +110,13 @@ def _run_queue(jobs: list[list[str]], devices: str | None, pull: bool) -> list[s
             while len(queue.worker_status()) < count and time.monotonic() < deadline:
                 time.sleep(0.5)
         typer.echo(f"{len(jobs)} jobs on {len(workers)} workers: see `dvc queue status`", err=True)
-        while queue.worker_status():  # a worker leaves when the queue is empty
+        # A busy worker can miss a roll call, so only a long silence means that all are gone.
+        deadline = time.monotonic() + WORKER_PATIENCE
+        while time.monotonic() < deadline:
+            if queue.worker_status():
+                deadline = time.monotonic() + WORKER_PATIENCE
+            elif set(names) <= {entry.name for entry, _ in queue.iter_done()}:
+                break
             time.sleep(2)
         finished = {entry.name for entry, _ in queue.iter_success()}
     if failed := [name for name in names if name not in finished]:

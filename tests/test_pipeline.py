@@ -148,7 +148,11 @@ def test_workers_share_a_matrix_and_a_remote_shares_its_runs(project, tmp_path):
 
 def test_the_sweep_gives_a_point_for_each_value(project, tmp_path):
     project = project.copy(tmp_path / "copy")
-    project.run(*EXPERIMENTS, "sweep", "run", "--values", "0.3,0.7", "--devices", "cpu,cpu")
+    shutil.copyfile(ROOT / "data/sample/support.csv", project.folder / "data/own/mine.csv")
+    own_table = ["-S", "datasets.support.source=data/own/mine.csv"]
+    project.run(
+        *EXPERIMENTS, "sweep", "run", "--values", "0.3,0.7", "--devices", "cpu,cpu", *own_table
+    )
     points = pd.read_csv(project.folder / "metrics/sweep.csv").query("line == 'maha'")
     assert points["mask_prob"].tolist() == [0.3, 0.7] and points["auroc"].nunique() == 2
     assert "mask_prob" in (project.folder / "dvc_plots/index.html").read_text()
