@@ -1,9 +1,9 @@
 """`Detector.fit` against the transformers Trainer: the same encoder, texts, epochs and batch size.
 
-python -m benchmarks.fit_speed [DATASET]
+python -m benchmarks.fit_speed [DATASET] [--group-by-length]
 """
 
-import sys
+import argparse
 import tempfile
 import time
 
@@ -26,8 +26,8 @@ def time_srlood(detector, data):
     return seconds, (detector.predict(test["text"])["label"] == test["label"]).mean()
 
 
-def time_trainer(settings, data):
-    """The usual recipe, given every ready-made help: bf16 where we use it, and length grouping."""
+def time_trainer(settings, data, sampling):
+    """The usual recipe, with bf16 wherever we use it."""
     classes = classes_of(data["train"])
     with mixed_precision(best_device()):
         bf16 = torch.is_autocast_enabled(best_device().type)
@@ -52,7 +52,7 @@ def time_trainer(settings, data):
             warmup_steps=0.06,
             bf16=bf16,
             use_cpu=best_device().type == "cpu",
-            train_sampling_strategy="group_by_length",
+            train_sampling_strategy=sampling,
             save_strategy="no",
             disable_tqdm=True,
             report_to=[],
@@ -68,9 +68,14 @@ def time_trainer(settings, data):
 
 
 if __name__ == "__main__":
-    data, detector = tables(sys.argv[1] if sys.argv[1:] else "banking50"), Detector()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("dataset", nargs="?", default="banking50")
+    parser.add_argument("--group-by-length", action="store_true", help="as we do; not its default")
+    options = parser.parse_args()
+    sampling = "group_by_length" if options.group_by_length else "random"
+    data, detector = tables(options.dataset), Detector()
     results = {"srlood": time_srlood(detector, data)}
-    results["Trainer"] = time_trainer(detector.settings, data)
+    results["Trainer"] = time_trainer(detector.settings, data, sampling)
     for name, (seconds, accuracy) in results.items():
         print(f"{name}: {seconds:.0f} s, accuracy {100 * accuracy:.1f}")
     print(f"ratio: {results['Trainer'][0] / results['srlood'][0]:.2f}")

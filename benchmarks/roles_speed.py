@@ -1,9 +1,10 @@
 """Sentences a second on a CPU: the built-in role tagger against AllenNLP's predictor.
 
-    make allennlp && .venv/bin/python benchmarks/roles_speed.py
+    make allennlp && python -m benchmarks.roles_speed
 
 AllenNLP's model has BERT-base's size and random weights. Its work is that of a trained one, since
-spaCy picks the verbs. Both back ends batch by length, and neither's start-up counts.
+spaCy picks the verbs. It is timed as its predictor works, and as our back end batches it by
+length. No start-up counts.
 """
 
 import argparse
@@ -38,16 +39,25 @@ def measure(name: str, load: Callable[[], Parser], sentences: list[list[str]]) -
         verbs = sum(map(len, parse(sentences)))
         passes += 1
     speed = passes * len(sentences) / (perf_counter() - ready)
-    print(f"{name:9}{speed:8.1f} sentences/s   {verbs} verbs   start-up {ready - began:.1f} s")
+    print(f"{name:18}{speed:8.1f} sentences/s   {verbs} verbs   start-up {ready - began:.1f} s")
     return speed
 
 
-def measure_allennlp(sentences: list[list[str]]) -> float:
+def one_at_a_time(parse: Parser) -> Parser:
+    """As AllenNLP's own `predict_tokenized` works: only one sentence's verbs share a batch."""
+    return lambda sentences: [parse([sentence])[0] for sentence in sentences]
+
+
+def measure_allennlp(sentences: list[list[str]]) -> dict[str, float]:
     builder = Path(__file__).with_name("random_srl_archive.py")
     with tempfile.TemporaryDirectory() as folder:
         archive = f"{folder}/base.tar.gz"
         subprocess.run([PYTHON, "-I", "-W", "ignore", builder, archive, "--size=base"], check=True)
-        return measure("allennlp", lambda: AllenNLPParser(archive), sentences)
+        loaders = {
+            "allennlp": lambda: one_at_a_time(AllenNLPParser(archive)),
+            "allennlp, batched": lambda: AllenNLPParser(archive),
+        }
+        return {name: measure(name, load, sentences) for name, load in loaders.items()}
 
 
 def main() -> None:
@@ -65,8 +75,8 @@ def main() -> None:
     words = sum(map(len, sentences))
     print(f"{count} EWT test sentences, {words} words, {os.cpu_count()} CPU cores")
     tagger = measure("tagger", load_tagger, sentences)
-    allennlp = measure_allennlp(sentences)
-    print(f"the tagger is {tagger / allennlp:.1f} times as fast")
+    for name, speed in measure_allennlp(sentences).items():
+        print(f"the tagger is {tagger / speed:.1f} times as fast as {name}")
 
 
 if __name__ == "__main__":
