@@ -21,6 +21,7 @@ from srlood.data.splits import (
     split_validation,
     without,
 )
+from srlood.data.tables import ROWS_AT_ONCE
 from srlood.errors import InputError
 from srlood.ood.calibration import Calibration, check_reachable
 from srlood.ood.classifier import Classifier
@@ -40,7 +41,6 @@ log = logging.getLogger(__name__)
 MAX_TEXTS = 1_000_000
 MAX_CLASSES = 10_000
 ENOUGH_PER_CLASS = 10
-TEXTS_AT_ONCE = 2048
 
 
 class DetectorSettings(TrainSettings, FitSettings):
@@ -104,8 +104,8 @@ class Detector:
         nearest and least_familiar. A Series lends the result its index.
         """
         cells = as_texts(texts)
-        chunks = (cells[i : i + TEXTS_AT_ONCE] for i in range(0, len(cells), TEXTS_AT_ONCE))
-        results = list(self.predict_chunks(chunks, explain))
+        chunks = (cells[i : i + ROWS_AT_ONCE] for i in range(0, len(cells), ROWS_AT_ONCE))
+        results = list(self._predict(chunks, explain))
         if not results:
             return self.schema(explain).empty_table().to_pandas()
         result = pd.concat(results, ignore_index=True)
@@ -115,9 +115,12 @@ class Detector:
         self, chunks: Iterable[Iterable[str]], explain: bool = False
     ) -> Iterator[pd.DataFrame]:
         """`predict` over a stream, with flat memory."""
+        yield from self._predict(filter(None, map(as_texts, chunks)), explain)
+
+    def _predict(self, chunks: Iterable[list[str]], explain: bool) -> Iterator[pd.DataFrame]:
         classifier, scoring = self._parts()
         cut_texts = 0
-        for texts in filter(None, map(as_texts, chunks)):
+        for texts in chunks:
             table = pd.DataFrame({"text": texts})
             if explain or classifier.settings.uses_roles:
                 table = with_roles(table, classifier.tokenizer, self._roles().parse)
@@ -145,9 +148,10 @@ class Detector:
             "label": labels,
             "confidence": confidence.numpy(),
             "score": scores,
+            "p_value": calibration.p_values(scores),
+            "is_ood": calibration.rejects(scores),
         }
-        verdicts = {"p_value": calibration.p_values(scores), "is_ood": calibration.rejects(scores)}
-        return pd.DataFrame(columns | verdicts)
+        return pd.DataFrame(columns)
 
     def schema(self, explain: bool = False) -> pa.Schema:
         """The columns of a prediction, and their types."""
@@ -173,10 +177,8 @@ class Detector:
             check_reachable(settings.reject_rate, len(usable))
             scores = self.predict(usable)["score"].to_numpy(np.float64)
         calibration = Calibration.of(scores, settings.reject_rate)
-        self.settings, self._fitted = (
-            settings,
-            (classifier, replace(scoring, calibration=calibration)),
-        )
+        self.settings = settings
+        self._fitted = classifier, replace(scoring, calibration=calibration)
         return self
 
     @property
@@ -210,10 +212,8 @@ class Detector:
         """Open a saved detector or a pipeline run. Needs no network."""
         folder = Path(folder).expanduser()
         with opened(folder):
-            classifier, scoring = (
-                Classifier.load(folder / CLASSIFIER),
-                Scoring.load(folder / SCORING),
-            )
+            classifier = Classifier.load(folder / CLASSIFIER)
+            scoring = Scoring.load(folder / SCORING)
             tagger = RoleTagger.load(folder / TAGGER) if (folder / TAGGER).exists() else None
         if classifier.settings.uses_roles and not tagger:
             raise InputError(
