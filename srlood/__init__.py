@@ -8,14 +8,16 @@ if TYPE_CHECKING:
     from srlood.ood.detector import Detector
     from srlood.ood.evaluation import evaluate
     from srlood.roles.tagger import RoleTagger
+    from srlood.slots.tagger import SlotTagger
 
-__all__ = ["Detector", "InputError", "RoleTagger", "evaluate"]
+__all__ = ["Detector", "InputError", "RoleTagger", "SlotTagger", "evaluate"]
 
 # Lazy, so that `srlood --help` and the light stages don't pay for importing torch.
 _MODULES = {
     "Detector": "ood.detector",
     "InputError": "errors",
     "RoleTagger": "roles.tagger",
+    "SlotTagger": "slots.tagger",
     "evaluate": "ood.evaluation",
 }
 

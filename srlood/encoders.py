@@ -18,20 +18,20 @@ if not torch.cuda.is_available():
     _OPTIONS["attn_implementation"] = "eager"
 
 
-def _fetch(loader: Any, name: str, **options: Any) -> Any:
+def fetch_pretrained(loader: Any, name: str, **options: Any) -> Any:
     transformers_logging.disable_progress_bar()
     transformers_logging.set_verbosity_error()  # unused task heads are no news
     try:
         return loader.from_pretrained(name, trust_remote_code=False, **options)
     except (OSError, ValueError) as error:
         raise InputError(
-            f"can't load the encoder {name!r}: give a model's name on huggingface.co (its first "
+            f"can't load the model {name!r}: give a model's name on huggingface.co (its first "
             f"use needs a network) or a folder that holds one. {str(error).splitlines()[0]}"
         ) from error
 
 
 def pretrained_encoder(name: str) -> PreTrainedModel:
-    encoder: PreTrainedModel = _fetch(AutoModel, name, **_OPTIONS)
+    encoder: PreTrainedModel = fetch_pretrained(AutoModel, name, **_OPTIONS)
     if encoder.config.is_encoder_decoder:
         raise InputError(f"{name!r} is an encoder-decoder: choose an encoder, such as a BERT")
     speed_up_inference(encoder)
@@ -40,17 +40,15 @@ def pretrained_encoder(name: str) -> PreTrainedModel:
 
 def pretrained_tokenizer(name: str, max_length: int) -> Tokenizer:
     """A tokenizer that pads nothing, and cuts at `max_length` or at the encoder's own limit."""
-    wrapper = _fetch(AutoTokenizer, name)
-    positions = getattr(_fetch(AutoConfig, name), "max_position_embeddings", max_length + 2)
+    wrapper = fetch_pretrained(AutoTokenizer, name)
+    positions = getattr(
+        fetch_pretrained(AutoConfig, name), "max_position_embeddings", max_length + 2
+    )
     tokenizer: Tokenizer = wrapper.backend_tokenizer
     tokenizer.no_padding()
     # RoBERTa and MPNet keep two of their positions for themselves.
     tokenizer.enable_truncation(min(max_length, wrapper.model_max_length, positions - 2))
     return tokenizer
-
-
-def token_limit(tokenizer: Any) -> int:
-    return int(tokenizer.truncation["max_length"])
 
 
 def save_architecture(encoder: PreTrainedModel, tokenizer: Tokenizer, folder: Path) -> None:
@@ -61,6 +59,6 @@ def save_architecture(encoder: PreTrainedModel, tokenizer: Tokenizer, folder: Pa
 def load_architecture(folder: Path) -> tuple[PreTrainedModel, Tokenizer]:
     """An encoder whose weights are still to be loaded, and its tokenizer."""
     with no_init_weights():
-        encoder = AutoModel.from_config(_fetch(AutoConfig, str(folder)), **_OPTIONS)
+        encoder = AutoModel.from_config(fetch_pretrained(AutoConfig, str(folder)), **_OPTIONS)
     speed_up_inference(encoder)
     return encoder, Tokenizer.from_file(str(folder / "tokenizer.json"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from random import Random
 
 import torch
 
@@ -53,6 +54,11 @@ def seeded(seed: int) -> Iterator[None]:
     with torch.random.fork_rng(range(torch.cuda.device_count())):
         torch.manual_seed(seed)
         yield
+
+
+def fresh_random() -> Random:
+    """Python's generator, seeded by torch's, so that `seeded` fixes it too."""
+    return Random(int(torch.randint(2**62, ())))
 
 
 @contextmanager

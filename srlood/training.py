@@ -21,6 +21,7 @@ from srlood.storage import atomic_file
 log = logging.getLogger(__name__)
 
 WARM_UP_SHARE = 0.06
+IGNORED = -100  # a target that cross_entropy skips
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Task:
     """What to train, and on what."""
 
     model: nn.Module
-    encoder: PreTrainedModel  # the part of `model` that learns at the lower rate
+    encoder: PreTrainedModel | None  # the part of `model` that learns at the lower rate
     lengths: np.ndarray  # of the training examples
     collate: Callable[[np.ndarray], tuple[Tensor, ...]]  # row numbers -> the arguments of `loss`
     loss: Callable[..., Tensor]
@@ -108,12 +109,14 @@ def train(task: Task, schedule: Schedule, checkpoint: Path | None = None) -> lis
 
 
 def _optimizer(task: Task, schedule: Schedule) -> torch.optim.AdamW:
-    pretrained = set(task.encoder.parameters())
-    encoder_rate = schedule.rate_for(task.encoder.config.hidden_size)
+    pretrained: dict[Tensor, float] = {}
+    if task.encoder is not None:
+        encoder_rate = schedule.rate_for(task.encoder.config.hidden_size)
+        pretrained = dict.fromkeys(task.encoder.parameters(), encoder_rate)
     groups: dict[tuple[float, float], list[Any]] = {}
     for weight in task.model.parameters():
         if weight.requires_grad:
-            rate = encoder_rate if weight in pretrained else schedule.head_learning_rate
+            rate = pretrained.get(weight, schedule.head_learning_rate)
             decay = 0.01 if weight.ndim > 1 else 0.0  # none on biases and LayerNorm
             groups.setdefault((rate, decay), []).append(weight)
     options = [{"params": p, "lr": lr, "weight_decay": decay} for (lr, decay), p in groups.items()]

@@ -1,23 +1,19 @@
 """params.yaml as typed settings, and where each stage's files go."""
 
-import sys
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import pandas as pd
-import yaml
 from pydantic import Field, model_validator
 
 from srlood.data.benchmark import Benchmark, Caps
-from srlood.errors import InputError, plain_messages
 from srlood.ood.fit_settings import FitSettings
 from srlood.ood.settings import METHODS, MethodName, TrainSettings
 from srlood.settings import Settings
-
-TABLE_FOLDERS = (Path("data/sample"), Path("data/own"))  # the ones that dvc.yaml watches
+from stages.running import check_watched, read_params, run_with
 
 
 class MethodEntry(Settings):
@@ -66,12 +62,7 @@ class Params(Settings):
         for name in (*self.run.datasets, *self.run.mask_default):
             if name not in self.datasets:
                 raise ValueError(f"{name!r} isn't among the datasets: {', '.join(self.datasets)}")
-            for file in self.datasets[name].files:
-                if not any(file.is_relative_to(folder) for folder in TABLE_FOLDERS):
-                    raise ValueError(
-                        f"{file} is neither a public corpus nor a table in data/own, where DVC "
-                        "sees it change"
-                    )
+            check_watched(self.datasets[name].files)
         return self
 
     @property
@@ -126,23 +117,7 @@ def roles_file(dataset: str, split: str) -> Path:
 
 
 def load_params(path: Path = Path("params.yaml")) -> Params:
-    try:
-        blocks = yaml.safe_load(path.read_bytes())
-        # The other presets are checked when they are run.
-        idle = [
-            name for name, block in blocks.items() if isinstance(block, dict) and "methods" in block
-        ]
-        return Params.parse({k: v for k, v in blocks.items() if k == "run" or k not in idle})
-    except (InputError, yaml.YAMLError) as error:
-        raise InputError(f"{path}: {error}") from None
+    return read_params(path, Params)
 
 
-def run_stage(main: Callable[..., None]) -> None:
-    """Call `main` with the parameters and what the arguments name: nothing, a data set or a run."""
-    with plain_messages():
-        params, arguments = load_params(), sys.argv[1:]
-        targets: dict[str, Any] = {run.name: run for run in params.runs}
-        targets |= {name: name for name in params.run.datasets}
-        if unknown := set(arguments) - set(targets):
-            raise InputError(f"{min(unknown)} isn't in `run` of params.yaml: {', '.join(targets)}")
-        main(params, *(targets[argument] for argument in arguments))
+run_stage = partial(run_with, load_params)

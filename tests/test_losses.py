@@ -3,8 +3,9 @@ import math
 import pytest
 import torch
 
-from srlood.ood.losses import contrastive_loss, hide_tokens, margin_loss, masking_loss
-from srlood.ood.model import RoleHead, mean_over
+from srlood.contrast import contrastive_loss, mean_over
+from srlood.ood.losses import hide_tokens, margin_loss, masking_loss
+from srlood.ood.model import RoleHead
 
 LABELS = [0, 0, 1, 1, 1, 2]
 

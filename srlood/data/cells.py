@@ -36,6 +36,12 @@ def as_labels(values: Any) -> list[Label | None]:
     return [v if isinstance(v, int | float | None) else _trimmed(str(v)) or None for v in labels]
 
 
+def as_pair(validation: Any, parts: str) -> tuple[Any, Any]:
+    if not (isinstance(validation, tuple | list) and len(validation) == 2):
+        raise InputError(f"validation must be a pair: ({parts})")
+    return validation[0], validation[1]
+
+
 def _trimmed(text: str) -> str:
     return text.strip().strip("\u200b\ufeff\x00").strip()
 

@@ -23,13 +23,13 @@ def _unlabelled(texts: Iterable[str]) -> list[pd.DataFrame]:
     return [_table(((text, "") for text in texts), "test")]
 
 
-def _lines(content: bytes, encoding: str = "utf-8") -> list[str]:
+def decoded_lines(content: bytes, encoding: str = "utf-8") -> list[str]:
     return [line.decode(encoding) for line in content.splitlines()]
 
 
 def _trec() -> list[pd.DataFrame]:
     def read(file: str, split: str) -> pd.DataFrame:
-        pairs = (line.split(" ", 1) for line in _lines(fetch(f"trec/{file}"), "latin-1"))
+        pairs = (line.split(" ", 1) for line in decoded_lines(fetch(f"trec/{file}"), "latin-1"))
         return _table(((text, label.split(":")[0]) for label, text in pairs), split)
 
     return [read("train_5500.label", "train"), read("TREC_10.label", "test")]
@@ -38,12 +38,12 @@ def _trec() -> list[pd.DataFrame]:
 def _sst2() -> list[pd.DataFrame]:
     with ZipFile(io.BytesIO(fetch("sst2/SST-2.zip"))) as archive:
         parts = [
-            _table((line.split("\t") for line in _lines(archive.read(file))[1:]), split)
+            _table((line.split("\t") for line in decoded_lines(archive.read(file))[1:]), split)
             for file, split in (("SST-2/train.tsv", "train"), ("SST-2/dev.tsv", "validation"))
         ]
     # Only the test file has these escapes: left in, they would make its texts look unfamiliar.
     test = fetch("sst2/stsa.binary.test").replace(b"-lrb-", b"(").replace(b"-rrb-", b")")
-    lines = _lines(re.sub(rb"\\(?=[/*])", b"", test))
+    lines = decoded_lines(re.sub(rb"\\(?=[/*])", b"", test))
     return [*parts, _table((line.split(" ", 1)[::-1] for line in lines), "test")]
 
 
@@ -79,13 +79,13 @@ def _mnli() -> list[pd.DataFrame]:
 
 
 def _wmt16() -> list[pd.DataFrame]:
-    return _unlabelled(_lines(fetch("wmt16/newstest2016.eng")))
+    return _unlabelled(decoded_lines(fetch("wmt16/newstest2016.eng")))
 
 
 def _multi30k() -> list[pd.DataFrame]:
     parts = ("2016_flickr", "2017_mscoco", "2018_flickr")
     files = (gzip.decompress(fetch(f"multi30k/test_{part}.en.gz")) for part in parts)
-    return _unlabelled(line for file in files for line in _lines(file))
+    return _unlabelled(line for file in files for line in decoded_lines(file))
 
 
 def _clinc(splits: dict[str, str]) -> list[pd.DataFrame]:
@@ -94,7 +94,7 @@ def _clinc(splits: dict[str, str]) -> list[pd.DataFrame]:
 
 
 def _banking(in_scope: bool, splits: list[str]) -> list[pd.DataFrame]:
-    intents = _lines(fetch("banking77/in_scope/label"))
+    intents = decoded_lines(fetch("banking77/in_scope/label"))
     files = (io.StringIO(fetch(f"banking77/{split}.csv").decode(), newline="") for split in splits)
     tables = (_table(list(csv.reader(f))[1:], s) for f, s in zip(files, splits, strict=True))
     return [table[table["label"].isin(intents) == in_scope] for table in tables]

@@ -18,6 +18,13 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
+def collected(chunks: Iterable[pd.DataFrame], schema: pa.Schema, source: object) -> pd.DataFrame:
+    """The chunks as one table. If they came from a Series, it lends its index."""
+    parts = list(chunks) or [schema.empty_table().to_pandas()]
+    table = pd.concat(parts, ignore_index=True) if len(parts) > 1 else parts[0]
+    return table.set_axis(source.index) if isinstance(source, pd.Series) else table
+
+
 def write_chunks(chunks: Iterable[pd.DataFrame], path: Path | None, schema: pa.Schema) -> None:
     """`schema` gives the columns' types, which an empty or sparse first chunk can't show."""
     if path is None:

@@ -1,6 +1,7 @@
 """Training and held-out texts, with no duplicate on both sides."""
 
 import logging
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -38,14 +39,18 @@ def classes_of(table: pd.DataFrame) -> list[Label]:
     classes: list[Label] = sorted(set(table["label"].tolist()))
     if len(classes) < 2:
         raise InputError(f"training needs at least 2 classes, but the labels are {classes}")
-    spellings: dict[str, Label] = {}
-    for label in classes:
-        if (other := spellings.setdefault(label_key(label).casefold(), label)) != label:
-            raise InputError(
-                f"the labels {other!r} and {label!r} differ only in letter case or .0: spell "
-                "them alike if they are one class, or rename one"
-            )
+    check_spelt_alike(classes, "labels")
     return classes
+
+
+def check_spelt_alike(names: Iterable[Label], kind: str) -> None:
+    spellings: dict[str, Label] = {}
+    for name in names:
+        if (other := spellings.setdefault(label_key(name).casefold(), name)) != name:
+            raise InputError(
+                f"the {kind} {other!r} and {name!r} differ only in letter case or .0: spell "
+                "them alike if they mean the same, or rename one"
+            )
 
 
 def class_numbers(labels: pd.Series, classes: list[Label]) -> np.ndarray:

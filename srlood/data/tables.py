@@ -6,7 +6,8 @@ import json
 import sys
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -34,21 +35,32 @@ def read_columns(path: Path, *columns: str) -> list[list[Any]]:
 def read_texts(path: Path, column: str) -> Iterator[list[Any]]:
     """One column in chunks. The first is read at once, so that a bad file fails early."""
     size = 1 if str(path) == "-" and sys.stdin.isatty() else ROWS_AT_ONCE
-    cells = (row[0] for row in _rows(path, [column]))
-    chunks = iter(lambda: list(islice(cells, size)), [])
+    chunks = in_chunks((row[0] for row in _rows(path, [column])), size)
     return chain(list(islice(chunks, 1)), chunks)
 
 
-def _rows(path: Path, columns: Sequence[str]) -> Iterator[Row]:
+def in_chunks(cells: Iterable[Any], size: int = ROWS_AT_ONCE) -> Iterator[list[Any]]:
+    remaining = iter(cells)
+    return iter(lambda: list(islice(remaining, size)), [])
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name the cause if a user's file is missing or isn't text."""
     if str(path) != "-" and (path.is_dir() or not path.exists()):
         raise InputError(f"{path}: no such file. Give a file's path, or - for standard input")
-    reader = _READERS.get(path.suffix.lower())
-    if reader is None:
-        raise InputError(f"{path}: the name must end in one of {' '.join(_READERS).strip()}")
     try:
-        yield from reader(path, columns)
+        yield
     except UnicodeError as error:
         raise InputError(f"{path} isn't UTF-8 text: save it as UTF-8 ({error})") from None
+
+
+def _rows(path: Path, columns: Sequence[str]) -> Iterator[Row]:
+    with reading(path):
+        reader = _READERS.get(path.suffix.lower())
+        if reader is None:
+            raise InputError(f"{path}: the name must end in one of {' '.join(_READERS).strip()}")
+        yield from reader(path, columns)
 
 
 def _delimited(path: Path, columns: Sequence[str]) -> Iterator[Row]:
@@ -110,7 +122,8 @@ def _lines(path: Path, columns: Sequence[str]) -> Iterator[Row]:
             yield [line.removesuffix("\n")]
 
 
-def _json_lines(path: Path, columns: Sequence[str]) -> Iterator[Row]:
+def json_objects(path: Path, example: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each line's place, for messages, and its object."""
     with path.open(encoding="utf-8-sig") as file:
         for number, line in enumerate(file, 1):
             if not line.strip():
@@ -121,14 +134,17 @@ def _json_lines(path: Path, columns: Sequence[str]) -> Iterator[Row]:
             except (ValueError, RecursionError):
                 record = None
             if not isinstance(record, dict):
-                raise InputError(f'{where} isn\'t one JSON object, such as {{"text": "hello"}}')
-            values = list(record.values())
-            cells = [values[position] for position in positions(list(record), columns, where)]
-            if any(isinstance(cell, list | dict) for cell in cells):
-                raise InputError(
-                    f"{where}: a text or label must be one value, not a list or object"
-                )
-            yield cells
+                raise InputError(f"{where} isn't one JSON object, such as {example}")
+            yield where, record
+
+
+def _json_lines(path: Path, columns: Sequence[str]) -> Iterator[Row]:
+    for where, record in json_objects(path, '{"text": "hello"}'):
+        values = list(record.values())
+        cells = [values[position] for position in positions(list(record), columns, where)]
+        if any(isinstance(cell, list | dict) for cell in cells):
+            raise InputError(f"{where}: a text or label must be one value, not a list or object")
+        yield cells
 
 
 def _parquet(path: Path, columns: Sequence[str]) -> Iterator[Row]:

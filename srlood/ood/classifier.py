@@ -16,10 +16,10 @@ from tqdm import tqdm
 
 from srlood.batching import inference_batches
 from srlood.data.cells import Label
-from srlood.encoders import load_architecture, save_architecture, token_limit
+from srlood.encoders import load_architecture, save_architecture
 from srlood.hardware import best_device, device_of, memory_advice, seeded
 from srlood.ood.features import Features
-from srlood.ood.inputs import Inputs
+from srlood.ood.inputs import Inputs, token_limit
 from srlood.ood.model import Network
 from srlood.ood.settings import TrainSettings
 from srlood.ood.twin import TwinEncoder

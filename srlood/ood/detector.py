@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from srlood.data.cells import Label, as_texts, is_blank
+from srlood.data.cells import Label, as_pair, as_texts, is_blank
+from srlood.data.output import collected
 from srlood.data.splits import (
     MAX_HELD_OUT_SHARE,
     classes_of,
@@ -21,14 +22,14 @@ from srlood.data.splits import (
     split_validation,
     without,
 )
-from srlood.data.tables import ROWS_AT_ONCE
+from srlood.data.tables import in_chunks
 from srlood.errors import InputError
 from srlood.ood.calibration import Calibration, check_reachable
 from srlood.ood.classifier import Classifier
 from srlood.ood.explain import Explainer, explanation_types
 from srlood.ood.features import Features
 from srlood.ood.fit_settings import FitSettings
-from srlood.ood.folder import CLASSIFIER, SCORING, TAGGER, check_replaceable, opened
+from srlood.ood.folder import CLASSIFIER, DETECTOR, SCORING, TAGGER
 from srlood.ood.inputs import classifier_tokenizer, with_roles
 from srlood.ood.scoring import Scoring, divide, validation_needed
 from srlood.ood.settings import TrainSettings
@@ -69,11 +70,9 @@ class Detector:
         settings = self.settings
         table = labelled_table(texts, labels, "training")
         _check_size(table)
-        if validation is not None and not (
-            isinstance(validation, tuple | list) and len(validation) == 2
-        ):
-            raise InputError("validation must be a pair: (texts, labels)")
-        given = labelled_table(*validation, "validation") if validation is not None else None
+        given = None
+        if validation is not None:
+            given = labelled_table(*as_pair(validation, "texts, labels"), "validation")
         needed = validation_needed(settings)
         training, held_out = split_validation(table, given, settings.seed, needed)
         if given is None and len(held_out) < needed:
@@ -103,13 +102,8 @@ class Detector:
         `label` is the likeliest known class, on rejected rows too. `explain` adds the columns
         nearest and least_familiar. A Series lends the result its index.
         """
-        cells = as_texts(texts)
-        chunks = (cells[i : i + ROWS_AT_ONCE] for i in range(0, len(cells), ROWS_AT_ONCE))
-        results = list(self._predict(chunks, explain))
-        if not results:
-            return self.schema(explain).empty_table().to_pandas()
-        result = pd.concat(results, ignore_index=True)
-        return result.set_axis(texts.index) if isinstance(texts, pd.Series) else result
+        chunks = self._predict(in_chunks(as_texts(texts)), explain)
+        return collected(chunks, self.schema(explain), texts)
 
     def predict_chunks(
         self, chunks: Iterable[Iterable[str]], explain: bool = False
@@ -198,7 +192,7 @@ class Detector:
         """Write a complete folder. It replaces an earlier detector, and nothing else."""
         classifier, scoring = self._parts()
         folder = Path(folder).expanduser()
-        check_replaceable(folder)
+        DETECTOR.check_replaceable(folder)
         with atomic_folder(folder) as draft:
             classifier.save(draft / CLASSIFIER)
             scoring.save(draft / SCORING)
@@ -211,7 +205,7 @@ class Detector:
     def load(cls, folder: str | PathLike[str]) -> Self:
         """Open a saved detector or a pipeline run. Needs no network."""
         folder = Path(folder).expanduser()
-        with opened(folder):
+        with DETECTOR.opened(folder):
             classifier = Classifier.load(folder / CLASSIFIER)
             scoring = Scoring.load(folder / SCORING)
             tagger = RoleTagger.load(folder / TAGGER) if (folder / TAGGER).exists() else None

@@ -1,6 +1,7 @@
 """Texts and their roles as the tokens that a classifier reads."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ from tokenizers import Encoding, Tokenizer
 
 from srlood.batching import Ragged
 from srlood.data.spelling import ignore_spelling
-from srlood.encoders import pretrained_tokenizer, token_limit
+from srlood.encoders import pretrained_tokenizer
 from srlood.ood.settings import TrainSettings
 from srlood.roles.annotate import ROLES, annotate
 from srlood.roles.frames import Parser
@@ -22,6 +23,10 @@ def classifier_tokenizer(settings: TrainSettings) -> Tokenizer:
     if settings.ignore_spelling:
         ignore_spelling(tokenizer)
     return tokenizer
+
+
+def token_limit(tokenizer: Any) -> int:
+    return int(tokenizer.truncation["max_length"])
 
 
 def _encodings(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[Encoding]:

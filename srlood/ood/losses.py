@@ -4,39 +4,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from srlood.hardware import full_precision
-from srlood.ood.model import Network, RoleHead, mean_over
+from srlood.contrast import class_pairs, contrastive_loss, mean_over, row_means
+from srlood.ood.model import Network, RoleHead
 from srlood.ood.settings import Method
-
-
-def _pairs(labels: Tensor) -> tuple[Tensor, Tensor]:
-    """(texts, texts) masks: the other texts of the same class, and the texts of other classes."""
-    same = labels[:, None] == labels
-    return same & ~torch.eye(len(labels), dtype=torch.bool, device=labels.device), ~same
-
-
-def _row_means(values: Tensor, chosen: Tensor) -> Tensor:
-    return (values * chosen).sum(1) / chosen.sum(1).clamp(min=1)
 
 
 def margin_loss(features: Tensor, labels: Tensor) -> Tensor:
     """Pull each class together, and push other classes beyond the widest same-class distance."""
-    positives, negatives = _pairs(labels)
+    positives, negatives = class_pairs(labels)
     distances = (features[:, None] - features).square().mean(2)
     margin = (distances * positives).max()
     pushes = (margin - distances).relu()
-    return (_row_means(distances, positives) + _row_means(pushes, negatives)).mean()
-
-
-def contrastive_loss(features: Tensor, labels: Tensor, temperature: float = 0.3) -> Tensor:
-    """Supervised contrastive loss (Khosla et al. 2020), over the texts that have a classmate."""
-    positives, negatives = _pairs(labels)
-    with full_precision(features):
-        unit = F.normalize(features, dim=1)
-        # Finite, since -inf times a zero weight is NaN.
-        logits = (unit @ unit.T / temperature).masked_fill(~(positives | negatives), -1e4)
-    losses = -_row_means(logits.log_softmax(1), positives)
-    return losses.sum() / positives.any(1).sum().clamp(min=1)
+    return (row_means(distances, positives) + row_means(pushes, negatives)).mean()
 
 
 def hide_tokens(roles: Tensor, mask_prob: float) -> Tensor:
@@ -56,7 +35,7 @@ def masking_loss(
     role = (torch.rand(present.shape, device=present.device) + present).argmax(1)
     pooled = (mean_over(outputs, hidden) * F.one_hot(role, 3)[..., None]).sum(1)
     losses = F.cross_entropy(head.name_role(pooled), role, reduction="none")
-    return _row_means(losses[None], present.any(1)[None])[0]
+    return row_means(losses[None], present.any(1)[None])[0]
 
 
 def total_loss(

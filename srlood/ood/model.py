@@ -6,26 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from srlood.contrast import mean_over, unit_mean
 from srlood.hardware import full_precision
 from srlood.ood.features import Features
 from srlood.ood.settings import METHODS, TrainSettings
 from srlood.ood.twin import TwinEncoder
 
 COSINE_SCALE = 16.0  # cosines lie within ±1, too close together for a softmax
-
-
-def mean_over(states: Tensor, chosen: Tensor) -> Tensor:
-    """(texts, tokens, width) and (texts, tokens, groups) -> (texts, groups, width).
-
-    An empty group gives zeros.
-    """
-    with full_precision(states):
-        weights = chosen.transpose(1, 2).float()
-        return weights @ states.float() / weights.sum(2, keepdim=True).clamp(min=1)
-
-
-def unit_mean(states: Tensor, mask: Tensor) -> Tensor:
-    return F.normalize(mean_over(states, mask[..., None])[:, 0], dim=1)
 
 
 class PrototypeHead(nn.Module):

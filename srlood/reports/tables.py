@@ -34,7 +34,11 @@ def markdown(study: Study) -> str:
     for id_set, pairs in cells[cells["ood_set"] != "mean"].groupby("id_set", sort=False):
         title = f"{id_set} against each OOD set (Tables 4 and 5)"
         sections[title] = _pivot(pairs, ["method", "scorer"], "ood_set")
-    return INTRODUCTION + "".join(f"\n## {title}\n\n{table}" for title, table in sections.items())
+    return INTRODUCTION + titled(sections)
+
+
+def titled(tables: dict[str, str]) -> str:
+    return "".join(f"\n## {title}\n\n{table}" for title, table in tables.items())
 
 
 def markdown_table(header: Iterable[object], rows: Iterable[Iterable[object]]) -> str:
@@ -47,12 +51,12 @@ def markdown_table(header: Iterable[object], rows: Iterable[Iterable[object]]) -
     return line(header) + "|---" * len(header) + "|\n" + "".join(map(line, rows))
 
 
-def _mean_and_spread(values: pd.Series) -> str:
+def mean_and_spread(values: pd.Series) -> str:
     return f"{values.mean():.1f}" + (f" ±{values.std():.1f}" if len(values) > 1 else "")
 
 
 def _cells(study: Study) -> pd.DataFrame:
-    ours = study.with_means().groupby(KEYS, sort=False)[FIGURES].agg(_mean_and_spread)
+    ours = study.with_means().groupby(KEYS, sort=False)[FIGURES].agg(mean_and_spread)
     published = pd.read_csv(PUBLISHED, dtype=str).set_index(KEYS)
     id_sets = set(study.pairs["id_set"])
     if id_sets | {"mean"} != set(published.index.unique("id_set")):  # its mean is over four sets
@@ -65,7 +69,7 @@ def _cells(study: Study) -> pd.DataFrame:
 
 def _per_run(study: Study, figure: str) -> str:
     runs = study.runs.dropna(subset=figure).groupby(["method", "id_set"], sort=False)[figure]
-    return _pivot(runs.agg(_mean_and_spread).rename("cell").reset_index(), ["method"], "id_set")
+    return _pivot(runs.agg(mean_and_spread).rename("cell").reset_index(), ["method"], "id_set")
 
 
 def _pivot(cells: pd.DataFrame, rows: list[str], column: str) -> str:

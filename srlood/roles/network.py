@@ -1,44 +1,20 @@
 """The role tagger's network: one encoder pass a sentence, then a light pass for each verb."""
 
-from collections.abc import Sequence
-
-import numpy as np
 import torch
-from tokenizers import Tokenizer
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from srlood.batching import Ragged, inference_batches
+from srlood.batching import inference_batches
 from srlood.hardware import device_of
 from srlood.roles.frames import ARGUMENTS, Frame
+from srlood.words import Sentences, both_ways
 
 WIDTH = 256
 MAX_OFFSET = 16  # words further from their verb than this count as equally far
 MIN_PROBABILITY = 0.4  # a span raises F1 if it is right more often than about half of F1
 
 
-class Sentences:
-    """Sentences of words, as word pieces."""
-
-    def __init__(self, tokenizer: Tokenizer, sentences: Sequence[Sequence[str]]) -> None:
-        encodings = tokenizer.encode_batch([list(s) for s in sentences], is_pretokenized=True)
-        self.ids = Ragged.of([encoding.ids for encoding in encodings])
-        # A word with no piece, such as a control character, stands on [CLS].
-        self.first_pieces = Ragged.of(
-            [
-                [(encoding.word_to_tokens(word) or (0,))[0] for word in range(len(sentence))]
-                for encoding, sentence in zip(encodings, sentences, strict=True)
-            ]
-        )
-
-    def collate(self, rows: np.ndarray) -> tuple[Tensor, ...]:
-        parts = (self.ids, self.first_pieces)
-        return tuple(torch.from_numpy(a) for p in parts for a in (p.padded(rows), p.mask(rows)))
-
-
 class TwoWayGRU(nn.Module):
-    """Padding reaches neither direction. On a CPU this is much faster than packed sequences."""
-
     def __init__(self) -> None:
         super().__init__()
         self.ahead = nn.GRU(WIDTH, WIDTH // 2, batch_first=True)
@@ -47,12 +23,7 @@ class TwoWayGRU(nn.Module):
         self.norm = nn.LayerNorm(WIDTH)
 
     def forward(self, states: Tensor, mask: Tensor) -> Tensor:  # (rows, words, WIDTH)
-        places = torch.arange(mask.shape[1], device=mask.device)
-        mirrored = torch.where(mask, mask.sum(1, keepdim=True) - 1 - places, places)
-        flip = mirrored[..., None].expand_as(states)
-        back = self.back(states.gather(1, flip))[0].gather(1, flip[..., : WIDTH // 2])
-        both = torch.cat([self.ahead(states)[0], back], -1)
-        return self.norm(states + self.dropout(both))
+        return self.norm(states + self.dropout(both_ways(self.ahead, self.back, states, mask)))
 
 
 class FrameHead(nn.Module):

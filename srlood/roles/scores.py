@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from srlood.data.bio import span_f1
 from srlood.roles.frames import Frame
 
 
@@ -28,6 +29,6 @@ def span_scores(predicted: list[list[Frame]], gold: list[list[Frame]]) -> dict[s
             }
             for side in (predicted, gold)
         )
-        return round(200 * len(found & wanted) / max(1, len(found) + len(wanted)), 2)
+        return round(span_f1(found, wanted), 2)
 
     return {"f1": f1(["arg0", "arg1"])} | {f"{role}_f1": f1([role]) for role in Frame._fields}

@@ -16,8 +16,9 @@ from srlood.encoders import load_architecture, pretrained_tokenizer, save_archit
 from srlood.hardware import best_device, memory_advice
 from srlood.roles.annotate import annotate
 from srlood.roles.frames import Frame
-from srlood.roles.network import RoleNetwork, Sentences
-from srlood.roles.weights import BASE_ENCODER, MAX_PIECES, SHIPPED, load_network
+from srlood.roles.network import RoleNetwork
+from srlood.roles.weights import BASE_ENCODER, SHIPPED, load_network
+from srlood.words import MAX_PIECES, Sentences
 
 SENTENCES_AT_ONCE = 4096
 

@@ -14,13 +14,12 @@ from srlood.batching import Ragged
 from srlood.encoders import pretrained_encoder, pretrained_tokenizer
 from srlood.hardware import best_device, seeded
 from srlood.roles.frames import ARGUMENTS
-from srlood.roles.network import WIDTH, RoleNetwork, Sentences
+from srlood.roles.network import WIDTH, RoleNetwork
 from srlood.roles.scores import gold_frames, span_scores
-from srlood.roles.weights import BASE_ENCODER, MAX_PIECES, save_weights
+from srlood.roles.weights import BASE_ENCODER, save_weights
 from srlood.settings import Schedule
-from srlood.training import Task, train
-
-IGNORED = -100  # cross_entropy's default ignore_index
+from srlood.training import IGNORED, Task, train
+from srlood.words import MAX_PIECES, Sentences
 
 
 class TaggerSettings(Schedule):

@@ -9,7 +9,6 @@ from srlood.encoders import pretrained_encoder
 from srlood.roles.network import RoleNetwork
 
 BASE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-MAX_PIECES = 510
 SHIPPED = Path(__file__).with_name("tagger.safetensors")
 
 

@@ -1,4 +1,4 @@
-"""The command line. Heavy imports wait inside the commands, so that --help answers at once."""
+"""The commands that make, use and measure a detector."""
 
 import json
 from pathlib import Path
@@ -7,49 +7,34 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from srlood.errors import InputError, plain_messages
-from srlood.storage import check_writable
-
-app = typer.Typer(
-    help="Text classifiers that can say 'none of these'.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+from srlood.cli.options import (
+    AsJson,
+    Encoder,
+    LabelColumn,
+    Labelled,
+    Model,
+    Output,
+    Seed,
+    TextColumn,
+    Texts,
+    Validation,
+    check_output,
+    given,
 )
+from srlood.errors import InputError
 
-FORMATS = "CSV, TSV, JSON Lines, Parquet or xlsx"
-Model = Annotated[Path, Argument(metavar="DIR", help="A saved detector.")]
-Labelled = Annotated[Path, Argument(help=f"Texts and labels: {FORMATS}.")]
-Texts = Annotated[Path, Argument(help=f"{FORMATS}; or a text per line in .txt, or - for stdin.")]
-Output = Annotated[Path | None, Option(help="Write to a .csv, .jsonl or .parquet file.")]
-TextColumn = Annotated[str, Option(help="The column of texts.")]
-LabelColumn = Annotated[str, Option(help="The column of labels.")]
+app = typer.Typer()
+
 RATE_HELP = "The share of known texts that may be rejected."
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        typer.echo(version("srlood"))
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[bool, Option("--version", callback=_print_version)] = False,
-) -> None:
-    pass
 
 
 @app.command()
 def fit(
     train: Labelled,
     out: Annotated[Path, Option(help="The folder to save the detector in.")],
-    validation: Annotated[Path | None, Option(help="Else part of TRAIN is held out.")] = None,
+    validation: Validation = None,
     reject_rate: Annotated[float | None, Option(help=f"{RATE_HELP} Default: 0.05.")] = None,
-    encoder: Annotated[str | None, Option(help="A Hugging Face name, or a folder.")] = None,
+    encoder: Encoder = None,
     method: Annotated[
         str | None, Option(help="proto (default), ce, scl, margin, srl or srlood.")
     ] = None,
@@ -59,31 +44,23 @@ def fit(
     epochs: Annotated[int | None, Option(help="Default: 4, and up to 20 on small sets.")] = None,
     max_length: Annotated[int | None, Option(help="Tokens read of a text. Default: 256.")] = None,
     batch_size: Annotated[int | None, Option(help="Default: 64.")] = None,
-    seed: Annotated[int | None, Option(help="Default: 0.")] = None,
+    seed: Seed = None,
     text_column: TextColumn = "text",
     label_column: LabelColumn = "label",
 ) -> None:
     """Train and calibrate a detector."""
     from srlood.data.tables import read_columns
-    from srlood.ood.folder import check_replaceable
+    from srlood.ood.folder import DETECTOR
 
-    check_replaceable(out)
+    DETECTOR.check_replaceable(out)
     texts, labels = read_columns(train, text_column, label_column)
     held_out = read_columns(validation, text_column, label_column) if validation else None
 
     from srlood import Detector
 
-    options = {
-        "reject_rate": reject_rate,
-        "encoder": encoder,
-        "method": method,
-        "scorer": scorer,
-        "epochs": epochs,
-        "max_length": max_length,
-        "batch_size": batch_size,
-        "seed": seed,
-    }
-    detector = Detector(**{name: value for name, value in options.items() if value is not None})
+    options = given(reject_rate=reject_rate, encoder=encoder, method=method, scorer=scorer)
+    options |= given(epochs=epochs, max_length=max_length, batch_size=batch_size, seed=seed)
+    detector = Detector(**options)
     detector.fit(texts, labels, (held_out[0], held_out[1]) if held_out else None).save(out)
     typer.echo(f"saved a detector of {len(detector.classes)} classes in {out}", err=True)
 
@@ -102,7 +79,7 @@ def predict(
     from srlood.data.output import write_chunks
     from srlood.data.tables import read_texts
 
-    _check_output(output, file, model)
+    check_output(output, file, model)
     texts = read_texts(file, text_column)
 
     from srlood import Detector
@@ -116,7 +93,7 @@ def evaluate(
     model: Model,
     test: Labelled,
     ood: Annotated[list[Path] | None, Option(help="Texts of no known class. Repeatable.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
+    as_json: AsJson = False,
     report: Annotated[Path | None, Option(help="Write a self-contained .html page.")] = None,
     text_column: TextColumn = "text",
     label_column: LabelColumn = "label",
@@ -124,7 +101,7 @@ def evaluate(
     """Measure a detector on texts that it wasn't fitted on."""
     from srlood.data.tables import read_columns
 
-    _check_output(report, model, test, *(ood or []))
+    check_output(report, model, test, *(ood or []))
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{report}: the report's name must end in .html")
     texts, labels = read_columns(test, text_column, label_column)
@@ -172,25 +149,9 @@ def roles(file: Texts, output: Output = None, text_column: TextColumn = "text") 
     from srlood.data.tables import read_texts
     from srlood.roles.annotate import SCHEMA
 
-    _check_output(output, file)
+    check_output(output, file)
     texts = read_texts(file, text_column)
 
     from srlood import RoleTagger
 
     write_chunks(map(RoleTagger.pretrained().tag, texts), output, SCHEMA)
-
-
-def _check_output(path: Path | None, *others: Path) -> None:
-    """Refuse a path that is one of `others`, or lies in one: writing would destroy an input."""
-    if path is None:
-        return
-    check_writable(path)
-    places = [path.resolve(), *path.resolve().parents]
-    for other in filter(Path.exists, others):
-        if any(place.exists() and place.samefile(other) for place in places):
-            raise InputError(f"{path} is, or lies in, {other}: keep inputs and outputs apart")
-
-
-def main() -> None:
-    with plain_messages():
-        app()

@@ -1,0 +1,14 @@
+"""One run's figures, clean and under noise."""
+
+from pipelines.slots.params import Params, Run, run_stage, sentences
+from srlood import SlotTagger
+from srlood.storage import write_json
+
+
+def main(params: Params, run: Run) -> None:
+    words, tags = zip(*sentences(run.dataset, params.run.score_on), strict=True)
+    write_json(run.result, SlotTagger.load(run.model).evaluate(words, tags))
+
+
+if __name__ == "__main__":
+    run_stage(main)

@@ -1,0 +1,116 @@
+"""This pipeline's params.yaml as typed settings, and where each stage's files go."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from srlood.data.bio import Sentence
+from srlood.data.slot_corpora import SLOT_CORPORA
+from srlood.data.slot_files import read_sentences
+from srlood.settings import Schedule, Settings
+from srlood.slots.settings import METHODS, MethodName, SlotSettings
+from stages.running import check_watched, read_params, run_with
+
+HERE = Path("pipelines/slots")
+DATA = Path("data/slots")
+GLOVE = DATA / "vectors/glove.txt"
+INFILLER = Path("models/slots/infiller")
+
+
+class Dataset(Settings):
+    source: str  # a public corpus, or a folder with train.*, test.* and perhaps validation.*
+    open_types: tuple[str, ...] = ()
+
+
+class RunEntry(Settings):
+    method: MethodName
+    seed: int
+    reads: Literal["texts", "fillings"]  # what DVC watches for it
+
+    @model_validator(mode="after")
+    def _watches_what_it_reads(self) -> Self:
+        if self.reads != (reads := "fillings" if METHODS[self.method].infill else "texts"):
+            raise ValueError(f"the method {self.method} needs `reads: {reads}`")
+        return self
+
+
+class Adaptation(Schedule):
+    model: str
+    text: str  # twitter, or a file of tagged sentences
+
+
+class Preset(Settings):
+    datasets: list[str] = Field(min_length=1)
+    runs: list[RunEntry] = Field(min_length=1)
+    score_on: Literal["validation", "test"]
+    adapt: Adaptation
+    train: SlotSettings
+
+    @model_validator(mode="after")
+    def _sets_nothing_twice(self) -> Self:
+        elsewhere = {"method", "seed", "open_types", "vectors", "infiller"}
+        if twice := self.train.model_fields_set & elsewhere:
+            raise ValueError(f"{min(twice)} isn't set under train: see runs, datasets and adapt")
+        return self
+
+
+@dataclass(frozen=True)
+class Run:
+    dataset: str
+    method: MethodName
+    seed: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.dataset}-{self.method}-{self.seed}"
+
+    @property
+    def model(self) -> Path:
+        return Path("models/slots", self.name)
+
+    @property
+    def result(self) -> Path:
+        return DATA / "results" / f"{self.name}.json"
+
+
+class Params(Settings):
+    datasets: dict[str, Dataset]
+    run: Preset
+
+    @model_validator(mode="after")
+    def _data_is_known_and_watched(self) -> Self:
+        if unknown := set(self.run.datasets) - set(self.datasets):
+            raise ValueError(
+                f"{min(unknown)!r} isn't among the datasets: {', '.join(self.datasets)}"
+            )
+        sources = {self.datasets[name].source for name in self.run.datasets} - set(SLOT_CORPORA)
+        check_watched(map(Path, sources | ({self.run.adapt.text} - {"twitter"})))
+        return self
+
+    @property
+    def runs(self) -> list[Run]:
+        return [Run(d, run.method, run.seed) for d in self.run.datasets for run in self.run.runs]
+
+    def train_settings(self, run: Run) -> SlotSettings:
+        own = {"method": run.method, "seed": run.seed, "infiller": str(INFILLER)}
+        vectors = str(GLOVE) if self.run.train.backbone == "bilstm" else None
+        data = {"open_types": self.datasets[run.dataset].open_types, "vectors": vectors}
+        return SlotSettings.parse(self.run.train.model_dump() | own | data)
+
+
+def split_file(dataset: str, split: str, folder: str = "texts") -> Path:
+    return DATA / folder / dataset / f"{split}.jsonl"
+
+
+def sentences(dataset: str, split: str, folder: str = "texts") -> list[Sentence]:
+    return read_sentences(split_file(dataset, split, folder))
+
+
+def load_params(path: Path = HERE / "params.yaml") -> Params:
+    return read_params(path, Params)
+
+
+run_stage = partial(run_with, load_params)

@@ -1,0 +1,39 @@
+"""The command line. Heavy imports wait inside the commands, so that --help answers at once."""
+
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from srlood.cli import detector, slots
+from srlood.errors import plain_messages
+
+app = typer.Typer(
+    help="Text classifiers that can say 'none of these'.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(detector.app)
+app.add_typer(slots.app, name="slots")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(version("srlood"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, Option("--version", callback=_print_version)] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    with plain_messages():
+        app()

@@ -1,0 +1,37 @@
+"""The arguments that commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from srlood.errors import InputError
+from srlood.storage import check_writable
+
+FORMATS = "CSV, TSV, JSON Lines, Parquet or xlsx"
+Model = Annotated[Path, Argument(metavar="DIR", help="A saved detector.")]
+Labelled = Annotated[Path, Argument(help=f"Texts and labels: {FORMATS}.")]
+Texts = Annotated[Path, Argument(help=f"{FORMATS}; or a text per line in .txt, or - for stdin.")]
+Output = Annotated[Path | None, Option(help="Write to a .csv, .jsonl or .parquet file.")]
+TextColumn = Annotated[str, Option(help="The column of texts.")]
+LabelColumn = Annotated[str, Option(help="The column of labels.")]
+Encoder = Annotated[str | None, Option(help="A Hugging Face name, or a folder.")]
+Seed = Annotated[int | None, Option(help="Default: 0.")]
+Validation = Annotated[Path | None, Option(help="Else part of TRAIN is held out.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """Those that the user set: the defaults live in the settings."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def check_output(path: Path | None, *others: Path) -> None:
+    """Refuse a path that is one of `others`, or lies in one: writing would destroy an input."""
+    if path is None:
+        return
+    check_writable(path)
+    places = [path.resolve(), *path.resolve().parents]
+    for other in filter(Path.exists, others):
+        if any(place.exists() and place.samefile(other) for place in places):
+            raise InputError(f"{path} is, or lies in, {other}: keep inputs and outputs apart")

@@ -1,0 +1,61 @@
+"""The loss of each method, over a batch that holds every version of its sentences."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from srlood.contrast import contrastive_loss, unit_mean
+from srlood.hardware import full_precision
+from srlood.slots.model import SlotModel
+from srlood.slots.settings import METHODS, SlotSettings
+
+
+def word_level_loss(versions: Tensor, temperature: float) -> Tensor:
+    """(versions, sentences, width): a sentence's other versions are its positives."""
+    sentences = torch.arange(versions.shape[1], device=versions.device)
+    return contrastive_loss(versions.flatten(0, 1), sentences.repeat(len(versions)), temperature)
+
+
+def slot_level_loss(originals: Tensor, refilled: Tensor, temperature: float) -> Tensor:
+    """InfoNCE between unit vectors: each sentence must pick out its own slot-level variant."""
+    with full_precision(originals):
+        logits = originals @ refilled.T / temperature
+    return F.cross_entropy(logits, torch.arange(len(logits), device=logits.device))
+
+
+def stability_loss(clean: Tensor, noisy: Tensor, mask: Tensor) -> Tensor:
+    """NAT's KL(clean || noisy) between the words' tag distributions, summed over a sentence."""
+    divergence = F.kl_div(noisy.log_softmax(2), clean.detach().softmax(2), reduction="none")
+    return (divergence.sum(2) * mask).sum(1).mean()
+
+
+def total_loss(model: SlotModel, tags: Tensor, movable: Tensor, *inputs: Tensor) -> Tensor:
+    """Rows are the originals, then each word-level variant of them, then the slot-level one."""
+    settings: SlotSettings = model.settings
+    method, mask = METHODS[settings.method], inputs[-1]
+    versions = 1 + len(method.noises) + method.infill
+    embedded = model.backbone.embed(*inputs)
+    scores, states = model(embedded, *inputs)
+    losses = model.crf.loss(scores, tags, mask).view(versions, -1)
+    loss = (losses if settings.tag_variants and not method.stability else losses[0]).mean()
+
+    if method.stability:
+        clean, noisy = scores.chunk(2)
+        loss = loss + stability_loss(clean, noisy, mask[: len(clean)])
+    if method.contrast:
+        pooled = unit_mean(states, mask).view(versions, losses.shape[1], -1)
+        if method.noises:
+            spellings = pooled[: 1 + len(method.noises)]
+            loss = loss + settings.alpha * word_level_loss(spellings, settings.word_temperature)
+        if method.infill:
+            slot_loss = slot_level_loss(pooled[0], pooled[-1], settings.slot_temperature)
+            loss = loss + (1 - settings.alpha) * slot_loss
+    if method.push:
+        if method.push == "gradient":
+            (direction,) = torch.autograd.grad(loss, embedded, retain_graph=True)
+        else:
+            direction = torch.randn_like(embedded)
+        moved = model.backbone.spread(movable, *inputs)[..., None]
+        pushed = embedded + settings.epsilon * F.normalize(direction, dim=2) * moved
+        loss = (loss + model.crf.loss(model(pushed, *inputs)[0], tags, mask).mean()) / 2
+    return loss

@@ -1,0 +1,40 @@
+"""Training and held-out sentences, with no duplicate on both sides."""
+
+from collections import Counter
+
+import pandas as pd
+
+from srlood.data.bio import Sentence
+from srlood.data.splits import hold_out, without
+from srlood.errors import InputError
+
+MAX_HELD_OUT = 1000
+
+
+def _table(sentences: list[Sentence]) -> pd.DataFrame:
+    """A sentence's class is its rarest tag, so that training keeps every slot type."""
+    counts = Counter(tag for sentence in sentences for tag in sentence.tags if tag[0] == "B")
+    labels = [
+        min((t for t in s.tags if t in counts), key=counts.__getitem__, default="O")
+        for s in sentences
+    ]
+    return pd.DataFrame({"text": [" ".join(s.words) for s in sentences], "label": labels})
+
+
+def not_among(sentences: list[Sentence], others: list[Sentence]) -> list[Sentence]:
+    return [sentences[row] for row in without(_table(sentences), _table(others)).index]
+
+
+def split_validation(
+    sentences: list[Sentence], validation: list[Sentence] | None, seed: int
+) -> tuple[list[Sentence], list[Sentence]]:
+    """(training, validation): the given validation sentences, or else a tenth of the others."""
+    if validation is None:
+        kept, held = hold_out(_table(sentences), min(len(sentences) // 10, MAX_HELD_OUT), seed)
+        sentences, validation = ([sentences[row] for row in part.index] for part in (kept, held))
+    if not (fresh := not_among(validation, sentences) if validation else []):
+        raise InputError(
+            "no sentence is left to validate on: give 10 different sentences or more, or "
+            "validation sentences that aren't among the training ones"
+        )
+    return sentences, fresh

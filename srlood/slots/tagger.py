@@ -1,0 +1,171 @@
+"""A slot filler for users' own data."""
+
+import logging
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import pandas as pd
+import pyarrow as pa
+
+from srlood.data.bio import Sentence, as_rows, as_words, checked_sentences, slot_types
+from srlood.data.cells import as_pair, as_texts
+from srlood.data.output import collected
+from srlood.data.splits import check_spelt_alike
+from srlood.data.tables import in_chunks
+from srlood.errors import InputError
+from srlood.slots.folder import SLOT_TAGGER, SLOTS
+from srlood.slots.metrics import measure
+from srlood.slots.settings import SlotSettings
+from srlood.slots.splits import split_validation
+from srlood.storage import atomic_folder
+
+if TYPE_CHECKING:  # torch is imported once the input has proved good
+    from srlood.slots.model import SlotModel
+
+log = logging.getLogger(__name__)
+
+MAX_SENTENCES = 1_000_000
+MAX_TYPES = 300  # decoding grows as its square
+MAX_WORDS = 100_000  # of one text
+
+_SLOT = {"type": pa.string(), "text": pa.string(), "start": pa.int64(), "end": pa.int64()}
+SCHEMA = pa.schema(
+    {"text": pa.string(), "slots": pa.list_(pa.struct(_SLOT | {"confidence": pa.float64()}))}
+)
+
+Rows = Iterable[Iterable[str]]  # a list for each sentence
+
+
+class SlotTagger:
+    """Fit it on tagged sentences; it then finds their slots in raw text, typos and all.
+
+    The settings are keywords, such as `epochs=3` or `encoder="..."`: see docs/slots.md.
+    """
+
+    def __init__(self, **settings: Any) -> None:
+        self.settings = SlotSettings.parse(settings)
+        self._model: SlotModel | None = None
+
+    def fit(self, words: Rows, tags: Rows, validation: tuple[Rows, Rows] | None = None) -> Self:
+        """Keep the epoch that is best on `validation` (words, tags), or on a held-out tenth."""
+        sentences = checked_sentences(words, tags, "training")
+        types = slot_types(sentences)
+        _check_size(sentences, types)
+        check_spelt_alike(types, "slot types")
+        _check_known(self.settings.open_types, types)
+        given = None
+        if validation is not None:
+            given = _spelt_as(
+                checked_sentences(*as_pair(validation, "words, tags"), "validation"), types
+            )
+        training, held_out = split_validation(sentences, given, self.settings.seed)
+        log.info("training on %d sentences, with %d held out", len(training), len(held_out))
+
+        from srlood.slots.train import train_slots
+
+        self._model = train_slots(training, held_out, self.settings)
+        return self
+
+    def predict(self, texts: Iterable[str]) -> pd.DataFrame:
+        """A row per text, in order: text, and slots. A Series lends the result its index.
+
+        Each slot has its type, text, start and end in characters, and confidence.
+        """
+        self._fitted()
+        return collected(map(self._predict, in_chunks(as_texts(texts))), SCHEMA, texts)
+
+    def _predict(self, texts: list[str]) -> pd.DataFrame:
+        model = self._fitted()
+        spans = [model.splitter.spans(text) for text in texts]
+        words = [
+            [text[start:end] for start, end in row] for text, row in zip(texts, spans, strict=True)
+        ]
+        _check_lengths(words)
+        rows: list[list[dict[str, Any]]] = [[] for _ in texts]
+        for row, found in enumerate(model.slots(words)):
+            for slot, confidence in found:
+                start, end = spans[row][slot.start][0], spans[row][slot.end - 1][1]
+                place = {"text": texts[row][start:end], "start": start, "end": end}
+                rows[row].append({"type": slot.type, **place, "confidence": confidence})
+        return pd.DataFrame({"text": texts, "slots": rows})
+
+    def tag(self, words: Rows) -> list[list[str]]:
+        """BIO tags, for sentences that are split into words already."""
+        sentences = [as_words(row, "words") for row in as_rows(words, "words")]
+        _check_lengths(sentences)
+        return self._fitted().tag(sentences)
+
+    def evaluate(self, words: Rows, tags: Rows, open_types: Iterable[str] = ()) -> dict[str, Any]:
+        """F1 and its kin in percent, and each type's F1. `open_types` adds f1_ov."""
+        model = self._fitted()
+        test = _spelt_as(checked_sentences(words, tags, "test"), model.types)
+        if not (types := slot_types(test)) or not set(types) & set(model.types):
+            raise InputError(f"the test slots {types[:5]} aren't the tagger's: {model.types[:5]}")
+        open_types = as_texts(open_types, "open_types") or list(self.settings.open_types)
+        _check_known(open_types, model.types)
+        _check_lengths([sentence.words for sentence in test])
+        return measure(model.tag, test, open_types)
+
+    @property
+    def types(self) -> list[str]:
+        return list(self._fitted().types)
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write a complete folder. It replaces an earlier slot tagger, and nothing else."""
+        model, folder = self._fitted(), Path(folder).expanduser()
+        SLOT_TAGGER.check_replaceable(folder)
+        with atomic_folder(folder) as draft:
+            model.save(draft / SLOTS)
+
+    @classmethod
+    def load(cls, folder: str | PathLike[str]) -> Self:
+        """Open a saved tagger or a pipeline run. Needs no network."""
+        folder = Path(folder).expanduser()
+        with SLOT_TAGGER.opened(folder):
+            from srlood.slots.model import SlotModel
+
+            model = SlotModel.load(folder / SLOTS)
+        tagger = cls(**model.settings.model_dump())
+        tagger._model = model
+        return tagger
+
+    def _fitted(self) -> "SlotModel":
+        if self._model is None:
+            raise InputError("this tagger isn't fitted: call fit, or use SlotTagger.load")
+        return self._model
+
+
+def _check_size(sentences: list[Sentence], types: list[str]) -> None:
+    if not types:
+        raise InputError("every tag is O: mark the slots with B-type and I-type")
+    for count, limit, what in (
+        (len(sentences), MAX_SENTENCES, "sentences"),
+        (len(types), MAX_TYPES, "slot types"),
+    ):
+        if count > limit:
+            raise InputError(f"{count:,} {what} are over the limit of {limit:,}")
+
+
+def _check_lengths(sentences: list[list[str]]) -> None:
+    if (longest := max(map(len, sentences), default=0)) > MAX_WORDS:
+        raise InputError(
+            f"a text of {longest:,} words is over the limit of {MAX_WORDS:,}: split it"
+        )
+
+
+def _check_known(names: Iterable[str], types: list[str]) -> None:
+    if strangers := sorted(set(names) - set(types)):
+        raise InputError(f"the open types {strangers} aren't among the slot types: {types}")
+
+
+def _spelt_as(sentences: list[Sentence], types: list[str]) -> list[Sentence]:
+    """Slot types in the training set's letter case. Those that it lacks are reported."""
+    known = {name.casefold(): name for name in types}
+    if strangers := [name for name in slot_types(sentences) if name.casefold() not in known]:
+        log.warning("slots of types that training lacks count as missed: %s", strangers[:5])
+    return [
+        Sentence(words, [tag[:2] + known.get(tag[2:].casefold(), tag[2:]) for tag in tags])
+        for words, tags in sentences
+    ]

@@ -1,0 +1,58 @@
+"""The versions of a training sentence that a method learns from, drawn anew at each step."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from random import Random
+
+from srlood.data.bio import Sentence, slots_of
+from srlood.slots.noise import alphabet_of, synthetic, typos
+from srlood.slots.settings import METHODS, SlotSettings
+from srlood.slots.splitting import WINDOW, plain
+
+
+def as_learnt(sentences: list[Sentence]) -> list[Sentence]:
+    """In plain spelling, and in parts that fit the model's window."""
+
+    def parts(words: list[str], tags: list[str]) -> Iterator[Sentence]:
+        start = 0
+        while start < len(words):
+            ends = range(start + WINDOW, start, -1)
+            end = next((n for n in ends if n >= len(tags) or tags[n][0] != "I"), ends[0])
+            opening = tags[start] if tags[start] == "O" else f"B{tags[start][1:]}"
+            yield Sentence(list(map(plain, words[start:end])), [opening, *tags[start + 1 : end]])
+            start = end
+
+    return [part for sentence in sentences for part in parts(*sentence)]
+
+
+class Variants:
+    def __init__(
+        self, sentences: list[Sentence], refilled: list[Sentence] | None, settings: SlotSettings
+    ) -> None:
+        self.sentences, self.refilled, self.settings = sentences, refilled, settings
+        self.method = METHODS[settings.method]
+        self.alphabet = alphabet_of([sentence.words for sentence in sentences])
+        self.values: dict[str, list[list[str]]] = defaultdict(list)
+        for words, tags in sentences:
+            for slot in slots_of(tags):
+                self.values[slot.type].append(words[slot.start : slot.end])
+
+    def draw(self, rows: list[int], rng: Random) -> list[Sentence]:
+        """The originals, then each word-level variant of them, then the slot-level one."""
+        batch = [self.sentences[row] for row in rows]
+        for kind in self.method.noises:
+            batch += [self._misspelt(self.sentences[row], kind, rng) for row in rows]
+        return batch + ([self.refilled[row] for row in rows] if self.refilled else [])
+
+    def _misspelt(self, sentence: Sentence, kind: str, rng: Random) -> Sentence:
+        words, tags = self._swapped(sentence, rng) if self.method.swap else sentence
+        if kind == "synthetic":
+            return Sentence(synthetic(words, self.alphabet, rng), tags)
+        rates = self.settings.word_rate, self.settings.character_rate
+        return Sentence(typos(words, kind, *rates, rng), tags)
+
+    def _swapped(self, sentence: Sentence, rng: Random) -> Sentence:
+        for slot in reversed(slots_of(sentence.tags)):
+            if rng.random() < self.settings.swap_rate:
+                sentence = sentence.refilled(slot, rng.choice(self.values[slot.type]))
+        return sentence
