@@ -1,7 +1,7 @@
 """The pipeline's data and cached features, for the benchmarks."""
 
+import numpy as np
 import pandas as pd
-import torch
 
 from srlood.data.benchmark import SPLITS, Caps, build_benchmark
 from srlood.data.splits import class_numbers, classes_of
@@ -22,12 +22,12 @@ class FinishedRun:
         texts = {split: run.texts(split) for split in SPLITS}
         classes = classes_of(texts["train"])
         self.features = {split: Features.load(run.features(split)) for split in SPLITS}
-        self.labels = {s: torch.tensor(class_numbers(texts[s]["label"], classes)) for s in SPLITS}
+        self.labels = {s: class_numbers(texts[s]["label"], classes) for s in SPLITS}
         self.ood_sets = texts["ood"]["label"].to_numpy()
 
     def measure(self, score):
         """AUROC and FAR95 of `score`, a function of features, as means over the OOD sets."""
-        known, unknown = (torch.as_tensor(score(self.features[s])).numpy() for s in ("test", "ood"))
+        known, unknown = (np.asarray(score(self.features[s])) for s in ("test", "ood"))
         sets = [unknown[self.ood_sets == name] for name in set(self.ood_sets)]
         return {
             metric.__name__: sum(metric(known, scores) for scores in sets) / len(sets)

@@ -3,6 +3,7 @@
 Needs pytorch-ood and cleanlab. Then: python -m benchmarks.peers
 """
 
+import torch
 from cleanlab.outlier import OutOfDistribution
 from pytorch_ood import detector
 
@@ -16,26 +17,25 @@ def scorers_of(finished, run):
     ours = Scoring.load(run.model / SCORING)
 
     def on_features(peer):
-        peer.fit_features(training.feature, labels)
-        return lambda texts: peer.predict_features(texts.feature)
-
-    def probabilities(texts):
-        return texts.logits.double().softmax(1).numpy()
+        peer.fit_features(torch.tensor(training.feature), torch.tensor(labels))
+        return lambda texts: peer.predict_features(torch.tensor(texts.feature))
 
     # cleanlab's scores are higher for known texts.
     by_features, by_probabilities = OutOfDistribution(), OutOfDistribution()
-    by_features.fit(features=training.feature.numpy(), verbose=False)
-    by_probabilities.fit(pred_probs=probabilities(training), labels=labels.numpy(), verbose=False)
+    by_features.fit(features=training.feature, verbose=False)
+    by_probabilities.fit(pred_probs=training.probabilities(), labels=labels, verbose=False)
     scorers = {
         "softmax confidence": lambda texts: ours.score(texts, "msp"),
         "untuned nearest neighbour": lambda texts: ours.score(texts, "knn"),
-        "pytorch-ood EnergyBased": lambda texts: detector.EnergyBased.score(texts.logits),
+        "pytorch-ood EnergyBased": lambda texts: detector.EnergyBased.score(
+            torch.tensor(texts.logits)
+        ),
         "pytorch-ood Mahalanobis": on_features(detector.Mahalanobis(None)),
         "pytorch-ood RMD": on_features(detector.RMD(None)),
         "pytorch-ood KNN, k=50 (its default)": on_features(detector.KNN(None)),
         "pytorch-ood KNN, k=1": on_features(detector.KNN(None, k=1)),
-        "cleanlab, features": lambda texts: -by_features.score(features=texts.feature.numpy()),
-        "cleanlab, probabilities": lambda t: -by_probabilities.score(pred_probs=probabilities(t)),
+        "cleanlab, features": lambda texts: -by_features.score(features=texts.feature),
+        "cleanlab, probabilities": lambda t: -by_probabilities.score(pred_probs=t.probabilities()),
     }
     return scorers | {"srlood fused": lambda texts: ours.score(texts, "fused")}
 

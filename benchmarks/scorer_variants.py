@@ -6,11 +6,17 @@ python -m benchmarks.scorer_variants
 from functools import partial
 from unittest.mock import patch
 
+import torch
+
 from benchmarks.data import compare
 from srlood.ood import scorers
 from srlood.ood.folder import SCORING
 from srlood.ood.reference import fit_gaussians
 from srlood.ood.scoring import Scoring
+
+
+def as_bf16(feature):
+    return torch.from_numpy(feature).bfloat16().float().numpy()
 
 
 def scorers_of(finished, run):
@@ -26,7 +32,7 @@ def scorers_of(finished, run):
     scoring, width = Scoring.load(run.model / SCORING), finished.features["test"].tuned.shape[1]
     return {
         "maha": maha(),
-        "maha, features rounded to bf16": maha(change=lambda feature: feature.bfloat16()),
+        "maha, features rounded to bf16": maha(change=as_bf16),
         "maha, cut-off 1e-4": maha(cutoff=1e-4),
         "maha, fitted on training texts": maha("train"),
         "maha, without role features": maha(change=lambda feature: feature[:, :width]),

@@ -16,7 +16,8 @@ import torch
 from benchmarks.data import tables
 from srlood import RoleTagger
 from srlood.hardware import device_of
-from srlood.ood.inputs import classifier_tokenizer, with_roles
+from srlood.ood.classifier import classifier_tokenizer
+from srlood.ood.inputs import with_roles
 from srlood.ood.settings import TrainSettings
 from srlood.ood.train import prepare
 from srlood.training import WARM_UP_SHARE, train

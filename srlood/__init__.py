@@ -4,13 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from srlood.deploy.export import export
     from srlood.errors import InputError
     from srlood.ood.detector import Detector
+    from srlood.ood.discovery import discover
     from srlood.ood.evaluation import evaluate
     from srlood.roles.tagger import RoleTagger
     from srlood.slots.tagger import SlotTagger
 
-__all__ = ["Detector", "InputError", "RoleTagger", "SlotTagger", "evaluate"]
+__all__ = ["Detector", "InputError", "RoleTagger", "SlotTagger", "discover", "evaluate", "export"]
 
 # Lazy, so that `srlood --help` and the light stages don't pay for importing torch.
 _MODULES = {
@@ -18,7 +20,9 @@ _MODULES = {
     "InputError": "errors",
     "RoleTagger": "roles.tagger",
     "SlotTagger": "slots.tagger",
+    "discover": "ood.discovery",
     "evaluate": "ood.evaluation",
+    "export": "deploy.export",
 }
 
 

@@ -11,6 +11,7 @@ from transformers.utils import logging as transformers_logging
 
 from srlood.errors import InputError
 from srlood.hardware import speed_up_inference
+from srlood.storage import CONFIG, TOKENIZER
 
 # For short texts on a CPU, plain attention trains faster than the fused kernel.
 _OPTIONS: dict[str, Any] = {"dtype": torch.float32}
@@ -52,8 +53,8 @@ def pretrained_tokenizer(name: str, max_length: int) -> Tokenizer:
 
 
 def save_architecture(encoder: PreTrainedModel, tokenizer: Tokenizer, folder: Path) -> None:
-    encoder.config.to_json_file(folder / "config.json")
-    tokenizer.save(str(folder / "tokenizer.json"))
+    encoder.config.to_json_file(folder / CONFIG)
+    tokenizer.save(str(folder / TOKENIZER))
 
 
 def load_architecture(folder: Path) -> tuple[PreTrainedModel, Tokenizer]:
@@ -61,4 +62,4 @@ def load_architecture(folder: Path) -> tuple[PreTrainedModel, Tokenizer]:
     with no_init_weights():
         encoder = AutoModel.from_config(fetch_pretrained(AutoConfig, str(folder)), **_OPTIONS)
     speed_up_inference(encoder)
-    return encoder, Tokenizer.from_file(str(folder / "tokenizer.json"))
+    return encoder, Tokenizer.from_file(str(folder / TOKENIZER))

@@ -12,6 +12,17 @@ class InputError(ValueError):
 
 
 @contextmanager
+def extra_needed(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        message = (
+            f"this needs {error.name}: install srlood with its extra, pip install '.[{extra}]'"
+        )
+        raise InputError(message) from None
+
+
+@contextmanager
 def plain_messages() -> Iterator[None]:
     """Run a program: progress goes to standard error, and bad input exits with status 2."""
     log = logging.getLogger("srlood")

@@ -14,7 +14,7 @@ class Layout:
     noun: str
     command: str  # that makes one
     markers: tuple[Path, ...]  # the subfolders that have a manifest
-    contents: dict[Path, str]  # the names in each subfolder
+    contents: tuple[Path, ...]  # its other files
 
     def check_replaceable(self, folder: Path) -> None:
         """Only an earlier model of this kind, alone in its folder, may be overwritten."""
@@ -24,12 +24,10 @@ class Layout:
         if not folder.is_dir():
             raise InputError(f"{folder} is a file: choose a folder to save the {self.noun} in")
         is_one = all((folder / part / MANIFEST).is_file() for part in self.markers)
-        others = [
-            str(part / entry.name)
-            for part, names in (self.contents if is_one else {Path(): ""}).items()
-            for entry in sorted((folder / part).glob("*"))
-            if entry.name not in (*names.split(), ".DS_Store")
-        ]
+        files = [*self.contents, *(part / MANIFEST for part in self.markers)] if is_one else []
+        parts = {Path(), *(file.parent for file in files)}
+        found = (part / entry.name for part in sorted(parts) for entry in (folder / part).glob("*"))
+        others = [str(p) for p in found if p not in (*files, *parts) and p.name != ".DS_Store"]
         if others:
             raise InputError(
                 f"{folder} holds files that aren't part of a {self.noun} "
@@ -41,10 +39,16 @@ class Layout:
         """Read from a model's folder, with one message for any kind of damage."""
         if not any((folder / part).is_dir() for part in self.markers):
             raise InputError(f"{folder} isn't a saved {self.noun}: make one with `{self.command}`")
-        try:
+        with damage_named(folder):
             yield
-        except InputError:
-            raise
-        except Exception as error:  # tokenizers and safetensors raise nothing narrower
-            cause = str(error).strip().partition("\n")[0]
-            raise InputError(f"{folder} is damaged or incomplete: {cause}") from error
+
+
+@contextmanager
+def damage_named(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # tokenizers and safetensors raise nothing narrower
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"{folder} is damaged or incomplete: {cause}") from error

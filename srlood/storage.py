@@ -13,6 +13,7 @@ from srlood.errors import InputError
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+CONFIG, TOKENIZER, WEIGHTS = "config.json", "tokenizer.json", "model.safetensors"
 
 
 def check_writable(path: Path) -> None:

@@ -4,7 +4,8 @@ import pandas as pd
 
 from srlood.data.benchmark import SPLITS
 from srlood.data.output import write_chunks
-from srlood.ood.inputs import classifier_tokenizer, with_roles
+from srlood.ood.classifier import classifier_tokenizer
+from srlood.ood.inputs import with_roles
 from srlood.roles.allennlp import PUBLISHED_ARCHIVE, AllenNLPParser
 from srlood.roles.annotate import SCHEMA
 from srlood.roles.frames import Parser

@@ -58,6 +58,6 @@ def checkpoint_for(pipeline: Path, name: str, settings: Settings, **item: str) -
         for key, value in item.items():
             dependency = dependency.replace(f"${{item.{key}}}", value)
         path = Path(dependency)
-        for file in sorted(path.iterdir()) if path.is_dir() else [path]:
+        for file in sorted(filter(Path.is_file, [path, *path.glob("*")])):
             digest.update(file.read_bytes())
     return CHECKPOINTS / f"{name}-{digest.hexdigest()[:16]}.pt"

@@ -1,12 +1,15 @@
+import logging
+import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import torch
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
-from transformers import AutoConfig, AutoModel, PreTrainedTokenizerFast
+from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, PreTrainedTokenizerFast
 
 from srlood import Detector
+from srlood.cli import main
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "data/sample"
@@ -69,3 +72,43 @@ def saved(detector, tmp_path_factory):
     folder = tmp_path_factory.mktemp("saved") / "model"
     detector.save(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def infiller(tmp_path_factory, encoder):
+    """A random BART."""
+    folder = tmp_path_factory.mktemp("infiller")
+    marks = {"bos_token": "<s>", "eos_token": "</s>"}
+    tokenizer = PreTrainedTokenizerFast.from_pretrained(encoder, **marks)
+    tokenizer.add_special_tokens({"mask_token": AddedToken("<mask>", lstrip=True)})
+    tokenizer.save_pretrained(folder)
+    sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 128}
+    sizes = {f"{half}_{name}": n for half in ("encoder", "decoder") for name, n in sizes.items()}
+    config = AutoConfig.for_model(
+        "bart", vocab_size=len(tokenizer), d_model=64, dropout=0.0, **sizes
+    )
+    torch.manual_seed(0)
+    AutoModelForSeq2SeqLM.from_config(config).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture
+def srlood(monkeypatch, capfd):
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["srlood", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        captured = capfd.readouterr()
+        assert stop.value.code == status, captured.err
+        return captured.err if status else captured.out
+
+    log = logging.getLogger("srlood")
+    monkeypatch.setattr(log, "handlers", [])
+    monkeypatch.setattr(log, "propagate", True)
+    return run
+
+
+@pytest.fixture(scope="session")
+def real(support):
+    """With the default encoder, for what a random one can't show."""
+    return Detector(epochs=1).fit(support["text"], support["label"])

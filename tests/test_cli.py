@@ -1,5 +1,4 @@
 import json
-import logging
 import shutil
 import subprocess
 import sys
@@ -10,25 +9,8 @@ from conftest import SAMPLE
 from sklearn.metrics import roc_auc_score
 
 from srlood import Detector
-from srlood.cli import main
 
 SUPPORT, FAR = SAMPLE / "support.csv", SAMPLE / "far.csv"
-
-
-@pytest.fixture
-def srlood(monkeypatch, capfd):
-    def run(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["srlood", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        captured = capfd.readouterr()
-        assert stop.value.code == status, captured.err
-        return captured.err if status else captured.out
-
-    log = logging.getLogger("srlood")
-    monkeypatch.setattr(log, "handlers", [])
-    monkeypatch.setattr(log, "propagate", True)
-    return run
 
 
 def test_help_imports_nothing_heavy():

@@ -1,17 +1,13 @@
 """The real DVC pipeline, in a scratch repository, with a tiny encoder."""
 
 import json
-import os
-import re
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pandas as pd
 import pytest
 import yaml
 from conftest import ROOT
+from project import new_project
 
 from srlood import Detector, InputError
 from srlood.ood.features import Features
@@ -23,55 +19,12 @@ PRESETS = [name for name, block in PARAMS.items() if isinstance(block, dict) and
 EXPERIMENTS = ("python", "-m", "pipelines.experiments")
 
 
-class Project:
-    def __init__(self, folder):
-        self.folder = folder
-
-    def run(self, *command):
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        done = subprocess.run(
-            command,
-            cwd=self.folder,
-            env=os.environ | {"PATH": path},
-            capture_output=True,
-            text=True,
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
-    def stages_run(self, *arguments):
-        """(stage, what it ran on) of each command that DVC really ran."""
-        return set(re.findall(r"> python -m stages\.(\w+) ?(\S*)", self.run("dvc", *arguments)))
-
-    def copy(self, folder):
-        return Project(shutil.copytree(self.folder, folder))
-
-    def summary(self):
-        return json.loads((self.folder / "metrics/summary.json").read_text())
-
-
 @pytest.fixture(scope="module")
 def project(tmp_path_factory, encoder):
-    project = Project(tmp_path_factory.mktemp("project"))
-    for name in ("srlood", "stages", "pipelines", "data/sample"):
-        shutil.copytree(ROOT / name, project.folder / name)
-    for name in (
-        "dvc.yaml",
-        ".dvcignore",
-        ".gitignore",
-        ".dvc/config",
-        ".dvc/.gitignore",
-        "metrics/lines.json",
-        "data/own/.gitkeep",
-    ):
-        (project.folder / name).parent.mkdir(exist_ok=True)
-        shutil.copyfile(ROOT / name, project.folder / name)
+    project = new_project(tmp_path_factory.mktemp("project"))
     train = PARAMS["run"]["train"] | {"encoder": encoder, "epochs": 2}
     params = PARAMS | {"run": PARAMS["run"] | {"train": train}}
     (project.folder / "params.yaml").write_text(yaml.safe_dump(params))
-    project.run("git", "init")
-    project.run("git", "config", "user.name", "Test")
-    project.run("git", "config", "user.email", "test@example.com")
     project.run("dvc", "repro")
     project.run("git", "add", ".")
     project.run("git", "commit", "-m", "Run")

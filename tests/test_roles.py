@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from srlood import RoleTagger
-from srlood.ood.inputs import classifier_tokenizer, with_roles
+from srlood.ood.classifier import classifier_tokenizer
+from srlood.ood.inputs import with_roles
 from srlood.ood.settings import TrainSettings
 from srlood.roles.annotate import ROLES, annotate
 from srlood.roles.frames import Frame

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import torch
 from scipy.special import logsumexp, softmax
 from sklearn.covariance import EmpiricalCovariance, ShrunkCovariance
 from sklearn.linear_model import Ridge
@@ -12,18 +11,21 @@ from srlood.ood.features import Features
 from srlood.ood.reference import RIDGE, fit_reference
 from srlood.ood.scorers import SCORERS, in_parts
 
-CENTRES = 6 * torch.eye(3, 16)
+CENTRES = 6 * np.eye(3, 16, dtype=np.float32)
 
 
 def features(points, scale=1.0, centres=CENTRES):
     logits = points @ centres.T / 6
-    return Features(logits, scale * points, scale * points, scale * points.flip(1), scale * points)
+    return Features(logits, scale * points, scale * points, scale * points[:, ::-1], scale * points)
+
+
+def noise(count, seed):
+    return np.random.default_rng(seed).standard_normal((count, 16), np.float32)
 
 
 def blobs(seed, each=30):
-    labels = torch.arange(3).repeat_interleave(each)
-    noise = torch.randn(len(labels), 16, generator=torch.Generator().manual_seed(seed))
-    return CENTRES[labels] + noise, labels
+    labels = np.arange(3).repeat(each)
+    return CENTRES[labels] + noise(len(labels), seed), labels
 
 
 def fitted(scale=1.0):
@@ -34,10 +36,10 @@ def fitted(scale=1.0):
 @pytest.mark.parametrize("name", SCORERS)
 def test_higher_means_ood(name):
     known = blobs(2)[0]
-    unknown = torch.randn(50, 16, generator=torch.Generator().manual_seed(3))
+    unknown = noise(50, 3)
     unknown[:, 10] += 12
     low, high = (SCORERS[name](fitted(), features(points)) for points in (known, unknown))
-    assert high.min() > low.median()
+    assert high.min() > np.median(low)
 
 
 @pytest.mark.parametrize("name", SCORERS)
@@ -49,7 +51,7 @@ def test_scale_keeps_the_ranking(name):
 
 def test_the_papers_scorers_match_scipy_and_scikit_learn():
     texts, (validation, labels) = features(blobs(2)[0]), blobs(1)
-    x, v, logits = texts.feature.double().numpy(), validation.double().numpy(), texts.logits.numpy()
+    x, v, logits = texts.feature.astype(float), validation.astype(float), texts.logits
     means = np.stack([v[labels == c].mean(0) for c in range(3)])
     covariance = EmpiricalCovariance(assume_centered=True).fit(v - means[labels])
     expected = {
@@ -65,11 +67,11 @@ def test_the_papers_scorers_match_scipy_and_scikit_learn():
 
 def test_fused_matches_its_definition():
     (training, labels), texts = blobs(0), blobs(2, each=4)[0]
-    known, new = normalize(training.double()), normalize(texts.double())
+    known, new = normalize(training.astype(float)), normalize(texts.astype(float))
     centred, expected = normalize(known - known.mean(0)), []
     means = np.stack([known[labels == c].mean(0) for c in range(3)])
     covariance = ShrunkCovariance(shrinkage=0.1, assume_centered=True).fit(known - means[labels])
-    for text, logits in zip(new, features(texts).logits.double().numpy(), strict=True):
+    for text, logits in zip(new, features(texts).logits.astype(float), strict=True):
         label = logits.argmax()
         own, target = centred[labels == label], normalize([text - known.mean(0)])[0]
         ridge = Ridge(RIDGE * len(own), fit_intercept=False).fit(own.T, target)
@@ -84,33 +86,33 @@ def test_fused_matches_its_definition():
 
 
 def test_msp_is_not_squashed_into_ties():
-    logits = torch.tensor([[40.0, 0], [50, 0]])
+    logits = np.array([[40.0, 0], [50, 0]])
     first, second = scorers.msp({}, Features(*[logits] * 5))
     assert first > second > 0
 
 
 def test_singular_covariance():
-    labels, centres = torch.tensor([0, 0, 0, 1, 1, 1]), CENTRES[:2]
-    points = centres[labels] + torch.randn(6, 16, generator=torch.Generator().manual_seed(0))
+    labels, centres = np.array([0, 0, 0, 1, 1, 1]), CENTRES[:2]
+    points = centres[labels] + noise(6, 0)
     points[:, -1] = 0
-    moved = points.clone()
+    moved = points.copy()
     moved[:, -1] = 100
     known, unknown = features(points, centres=centres), features(moved, centres=centres)
     reference = fit_reference(known, labels, known, labels)
-    distances = torch.cat([scorers.maha(reference, known), scorers.maha(reference, unknown)])
-    assert distances.isfinite().all() and (distances >= 0).all()
+    distances = np.concatenate([scorers.maha(reference, known), scorers.maha(reference, unknown)])
+    assert np.isfinite(distances).all() and (distances >= 0).all()
     assert scorers.fused(reference, unknown).min() > scorers.fused(reference, known).max()
 
 
 def test_classes_of_one_text_score_finitely():
-    known, labels = features(CENTRES), torch.arange(3)
+    known, labels = features(CENTRES), np.arange(3)
     reference = fit_reference(known, labels, known, labels)
     for scorer in SCORERS.values():
-        assert scorer(reference, features(blobs(2)[0])).isfinite().all()
+        assert np.isfinite(scorer(reference, features(blobs(2)[0]))).all()
 
 
 def test_scoring_in_parts_changes_nothing(monkeypatch):
-    texts = features(blobs(2)[0])
+    texts = features(np.random.default_rng(0).permutation(blobs(2)[0]))
     monkeypatch.setattr(scorers, "SIMILARITIES_AT_ONCE", 700)
     whole = scorers.fused(fitted(), texts)
-    torch.testing.assert_close(in_parts(scorers.fused, fitted(), texts), whole, atol=1e-4, rtol=0)
+    np.testing.assert_allclose(in_parts(scorers.fused, fitted(), texts), whole, atol=1e-4, rtol=0)

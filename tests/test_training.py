@@ -11,8 +11,8 @@ from transformers import PretrainedConfig
 from srlood import InputError
 from srlood.batching import bucket_width, inference_batches, training_batches
 from srlood.encoders import pretrained_encoder
-from srlood.ood.classifier import Classifier
-from srlood.ood.inputs import Inputs, classifier_tokenizer
+from srlood.ood.classifier import Classifier, classifier_tokenizer
+from srlood.ood.inputs import Inputs
 from srlood.ood.settings import METHODS, TrainSettings
 from srlood.ood.train import prepare, train_classifier
 from srlood.settings import Schedule
@@ -124,8 +124,10 @@ def test_the_untuned_view_stays_the_original(architecture, frozen_share, shared,
     inputs = classifier.inputs(tables[1])
     features, ids = classifier.extract(inputs), torch.tensor(inputs.ids.padded(np.array([0])))
     original = pretrained_encoder(name)(ids).last_hidden_state.mean(1)[0]
-    torch.testing.assert_close(features.untuned[0], original / original.norm(), atol=1e-5, rtol=0)
-    assert not torch.allclose(features.tuned[0], features.untuned[0], atol=1e-4)
+    torch.testing.assert_close(
+        torch.tensor(features.untuned[0]), original / original.norm(), atol=1e-5, rtol=0
+    )
+    assert not np.allclose(features.tuned[0], features.untuned[0], atol=1e-4)
     assert classifier.network.encoder.shared_layers == shared
 
 
@@ -133,6 +135,6 @@ def test_role_spans_find_their_tokens_despite_respelling(encoder):
     text = "  MY  Order ,  never ARRIVED ! "
     table = pd.DataFrame({"text": [text], "a0": [[]], "v": [[[21, 28]]], "a1": [[[2, 11]]]})
     tokenizer = classifier_tokenizer(TrainSettings(encoder=encoder))
-    ids, _, roles = Inputs(tokenizer, table, uses_roles=True).collate(np.array([0]))
+    ids, _, roles = Inputs(tokenizer, [text], table).collate(np.array([0]))
     phrases = [tokenizer.decode(ids[0, roles[0, :, role]].tolist()).strip() for role in range(3)]
     assert phrases == ["", "arrived", "my order"]

@@ -83,17 +83,15 @@ stages:
       - srlood/encoders.py
       - srlood/hardware.py
       - srlood/settings.py
-      - srlood/slots/backbones.py
+      - srlood/slots/backbones
       - srlood/slots/crf.py
       - srlood/slots/losses.py
-      - srlood/slots/love.py
       - srlood/slots/model.py
       - srlood/slots/noise.py
       - srlood/slots/settings.py
       - srlood/slots/splitting.py
       - srlood/slots/train.py
       - srlood/slots/variants.py
-      - srlood/slots/vectors.py
       - srlood/training.py
       - srlood/words.py
     params:

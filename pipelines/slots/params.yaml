@@ -25,7 +25,7 @@ run:
     batch_size: 8
     learning_rate: 1.0e-5
   train:
-    backbone: transformer
+    backbone: compact
     encoder: sentence-transformers/all-MiniLM-L6-v2
     epochs: 12
 
@@ -88,4 +88,4 @@ default: # what `srlood slots fit` does, beside the same backbone trained plainl
   score_on: test
   adapt: {model: facebook/bart-base, text: twitter, epochs: 3, batch_size: 8, learning_rate: 1.0e-5}
   train:
-    backbone: transformer
+    backbone: compact

@@ -1,6 +1,7 @@
 """The commands that make, use and measure a detector."""
 
 import json
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -8,11 +9,13 @@ import typer
 from typer import Argument, Option
 
 from srlood.cli.options import (
+    FORMATS,
     AsJson,
     Encoder,
     LabelColumn,
     Labelled,
     Model,
+    OodFiles,
     Output,
     Seed,
     TextColumn,
@@ -20,6 +23,7 @@ from srlood.cli.options import (
     Validation,
     check_output,
     given,
+    texts_in,
 )
 from srlood.errors import InputError
 
@@ -30,7 +34,9 @@ RATE_HELP = "The share of known texts that may be rejected."
 
 @app.command()
 def fit(
-    train: Labelled,
+    train: Annotated[
+        list[Path], Argument(help=f"Texts and labels, in one file or more: {FORMATS}.")
+    ],
     out: Annotated[Path, Option(help="The folder to save the detector in.")],
     validation: Validation = None,
     reject_rate: Annotated[float | None, Option(help=f"{RATE_HELP} Default: 0.05.")] = None,
@@ -53,7 +59,8 @@ def fit(
     from srlood.ood.folder import DETECTOR
 
     DETECTOR.check_replaceable(out)
-    texts, labels = read_columns(train, text_column, label_column)
+    tables = [read_columns(file, text_column, label_column) for file in train]
+    texts, labels = (list(chain(*parts)) for parts in zip(*tables, strict=True))
     held_out = read_columns(validation, text_column, label_column) if validation else None
 
     from srlood import Detector
@@ -92,7 +99,7 @@ def predict(
 def evaluate(
     model: Model,
     test: Labelled,
-    ood: Annotated[list[Path] | None, Option(help="Texts of no known class. Repeatable.")] = None,
+    ood: OodFiles = None,
     as_json: AsJson = False,
     report: Annotated[Path | None, Option(help="Write a self-contained .html page.")] = None,
     text_column: TextColumn = "text",
@@ -105,7 +112,7 @@ def evaluate(
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{report}: the report's name must end in .html")
     texts, labels = read_columns(test, text_column, label_column)
-    unknown = [text for file in ood or [] for text in read_columns(file, text_column)[0]]
+    unknown = texts_in(ood, text_column)
 
     import srlood
     from srlood.reports.page import write_page
@@ -124,11 +131,9 @@ def calibrate(
     text_column: TextColumn = "text",
 ) -> None:
     """Change a detector's threshold in place, without training."""
-    from srlood.data.tables import read_columns
-
     if file is None and reject_rate is None:
         raise InputError("give --reject-rate, a FILE of newer texts, or both")
-    texts = read_columns(file, text_column)[0] if file else None
+    texts = texts_in([file], text_column) if file else None
 
     from srlood import Detector
     from srlood.ood.folder import CALIBRATION
@@ -140,6 +145,38 @@ def calibrate(
         f"{model} now rejects about {100 * rate:g}% of known texts, judging by {count} of them",
         err=True,
     )
+
+
+@app.command()
+def discover(
+    model: Model,
+    file: Texts,
+    output: Annotated[
+        Path | None, Option(help="A table to label: .csv, .jsonl or .parquet.")
+    ] = None,
+    groups: Annotated[int | None, Option(min=1, help="Default: as the texts suggest.")] = None,
+    as_json: AsJson = False,
+    text_column: TextColumn = "text",
+) -> None:
+    """Group the rejected texts into candidates for new classes."""
+    from srlood.data.output import check_ending, write_chunks
+    from srlood.data.tables import read_texts
+
+    check_output(output, file, model)
+    if output:
+        check_ending(output)
+        if output.exists():
+            raise InputError(f"{output} exists, and may hold your labels: choose a new name")
+    texts = chain.from_iterable(read_texts(file, text_column))
+
+    import srlood
+    from srlood.ood.discovery import SCHEMA
+
+    found = srlood.discover(srlood.Detector.load(model), texts, groups)
+    typer.echo(json.dumps(found.to_dict()) if as_json else found)
+    if output:
+        write_chunks([found.table], output, SCHEMA)
+        typer.echo(f"fill in the labels in {output}, and give it to `srlood fit` too", err=True)
 
 
 @app.command()

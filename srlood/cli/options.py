@@ -19,6 +19,13 @@ Encoder = Annotated[str | None, Option(help="A Hugging Face name, or a folder.")
 Seed = Annotated[int | None, Option(help="Default: 0.")]
 Validation = Annotated[Path | None, Option(help="Else part of TRAIN is held out.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
+OodFiles = Annotated[list[Path] | None, Option(help="Texts of no known class. Repeatable.")]
+
+
+def texts_in(files: list[Path] | None, column: str) -> list[Any]:
+    from srlood.data.tables import read_columns
+
+    return [text for file in files or [] for text in read_columns(file, column)[0]]
 
 
 def given(**options: Any) -> dict[str, Any]:

@@ -12,11 +12,15 @@ from srlood.errors import InputError
 Label = str | int | float | bool
 
 
-def _column(values: Any, name: str) -> list[Any]:
+def checked_column(values: Any, name: str) -> Iterable[Any]:
     if isinstance(values, str | bytes | Mapping | pd.DataFrame) or not isinstance(values, Iterable):
         raise InputError(f"{name} must be a list or one column, not {type(values).__name__}")
+    return values
+
+
+def _column(values: Any, name: str) -> list[Any]:
     cells = []
-    for row, value in enumerate(values, 1):
+    for row, value in enumerate(checked_column(values, name), 1):
         if not pd.api.types.is_scalar(value) or isinstance(value, bytes):
             raise InputError(f"{name}: row {row} holds a {type(value).__name__}, not one value")
         cells.append(None if pd.isna(value) else value)

@@ -18,11 +18,19 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
-def collected(chunks: Iterable[pd.DataFrame], schema: pa.Schema, source: object) -> pd.DataFrame:
+def collected(
+    chunks: Iterable[pd.DataFrame], schema: Callable[[], pa.Schema], source: object
+) -> pd.DataFrame:
     """The chunks as one table. If they came from a Series, it lends its index."""
-    parts = list(chunks) or [schema.empty_table().to_pandas()]
+    parts = list(chunks) or [schema().empty_table().to_pandas()]
     table = pd.concat(parts, ignore_index=True) if len(parts) > 1 else parts[0]
     return table.set_axis(source.index) if isinstance(source, pd.Series) else table
+
+
+def records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """As `to_dict("records")`, in a fraction of its time."""
+    names, columns = table.columns.tolist(), (column.tolist() for _, column in table.items())
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def write_chunks(chunks: Iterable[pd.DataFrame], path: Path | None, schema: pa.Schema) -> None:
@@ -30,17 +38,20 @@ def write_chunks(chunks: Iterable[pd.DataFrame], path: Path | None, schema: pa.S
     if path is None:
         _json_lines(chunks, sys.stdout.buffer, schema)
         return
-    writer = _WRITERS.get(path.suffix.lower())
-    if writer is None:
-        raise InputError(f"{path}: the name must end in one of {' '.join(_WRITERS)}")
+    check_ending(path)
     with atomic_file(path) as draft, draft.open("wb") as file:
-        writer(chunks, file, schema)
+        _WRITERS[path.suffix.lower()](chunks, file, schema)
+
+
+def check_ending(path: Path) -> None:
+    if path.suffix.lower() not in _WRITERS:
+        raise InputError(f"{path}: the name must end in one of {' '.join(_WRITERS)}")
 
 
 def _json_lines(chunks: Iterable[pd.DataFrame], file: IO[bytes], schema: pa.Schema) -> None:
     for chunk in chunks:
         # ASCII only: some readers break lines at Unicode separators inside a text.
-        file.write("".join(json.dumps(row) + "\n" for row in chunk.to_dict("records")).encode())
+        file.write("".join(json.dumps(row) + "\n" for row in records(chunk)).encode())
         file.flush()
 
 

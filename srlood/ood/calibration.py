@@ -1,6 +1,7 @@
 """Conformal p-values: how unusual a score is among those of held-out known texts."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -24,15 +25,18 @@ def check_reachable(reject_rate: float, texts: int) -> None:
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Calibration:
     scores: np.ndarray  # ascending
     reject_rate: float
+    # The held-out share of the training table, for an export to calibrate on. Newer texts given
+    # to `calibrate` may be live traffic, and are never kept.
+    texts: Sequence[str] = ()
 
     @classmethod
-    def of(cls, scores: np.ndarray, reject_rate: float) -> Self:
+    def of(cls, scores: np.ndarray, reject_rate: float, texts: Sequence[str] = ()) -> Self:
         check_reachable(reject_rate, len(scores))
-        return cls(np.sort(scores), float(reject_rate))
+        return cls(np.sort(scores), float(reject_rate), texts)
 
     def p_values(self, scores: np.ndarray) -> np.ndarray:
         """A fresh known text has p <= r with a chance of at most r, for every r."""
@@ -48,9 +52,10 @@ class Calibration:
         return float(self.scores[~self.rejects(self.scores)][-1])
 
     def save(self, path: Path) -> None:
-        write_json(path, {"reject_rate": self.reject_rate, "scores": self.scores.tolist()})
+        scores, texts = self.scores.tolist(), list(self.texts)
+        write_json(path, {"reject_rate": self.reject_rate, "scores": scores, "texts": texts})
 
     @classmethod
     def load(cls, path: Path) -> Self:
         saved = read_json(path)
-        return cls.of(np.array(saved["scores"]), saved["reject_rate"])
+        return cls.of(np.array(saved["scores"]), saved["reject_rate"], saved.get("texts", ()))

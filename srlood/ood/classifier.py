@@ -1,48 +1,39 @@
-"""A trained classifier: texts to features, and its folder."""
+"""A trained classifier in torch: texts to features, and its folder."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import numpy as np
-import pandas as pd
 import torch
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer
 from torch import Tensor
-from tqdm import tqdm
 
-from srlood.batching import inference_batches
-from srlood.data.cells import Label
-from srlood.encoders import load_architecture, save_architecture
+from srlood.data.spelling import ignore_spelling
+from srlood.encoders import load_architecture, pretrained_tokenizer, save_architecture
 from srlood.hardware import best_device, device_of, memory_advice, seeded
+from srlood.ood.extractor import Extractor, in_batches
 from srlood.ood.features import Features
-from srlood.ood.inputs import Inputs, token_limit
+from srlood.ood.folder import TUNED, UNTUNED
+from srlood.ood.inputs import Inputs
 from srlood.ood.model import Network
 from srlood.ood.settings import TrainSettings
 from srlood.ood.twin import TwinEncoder
-from srlood.storage import read_manifest, write_manifest
+from srlood.storage import read_manifest
 
-log = logging.getLogger(__name__)
+
+def classifier_tokenizer(settings: TrainSettings) -> Tokenizer:
+    tokenizer = pretrained_tokenizer(settings.encoder, settings.max_length)
+    if settings.ignore_spelling:
+        ignore_spelling(tokenizer)
+    return tokenizer
 
 
 @dataclass(frozen=True, repr=False)
-class Classifier:
+class Classifier(Extractor):
     network: Network
-    tokenizer: Tokenizer
-    classes: list[Label]
-    settings: TrainSettings
-
-    def inputs(self, table: pd.DataFrame) -> Inputs:
-        """`table` has the column text and, for the role methods, a0, v and a1."""
-        return Inputs(self.tokenizer, table, self.settings.uses_roles)
-
-    def report_cut(self, count: int) -> None:
-        if count:
-            limit = token_limit(self.tokenizer)
-            log.warning("texts longer than the %d tokens that the model reads: %d", limit, count)
 
     def extract(self, inputs: Inputs) -> Features:
         """In fp32: the scorers need differences that bf16 rounds away."""
@@ -55,21 +46,15 @@ class Classifier:
         step: Callable[..., tuple[Tensor, ...]],
         inputs: Inputs,
         rows: np.ndarray | None = None,
-    ) -> list[Tensor]:
-        """Apply `step` to batches of `inputs`, or of these rows, and return results in order."""
+    ) -> list[np.ndarray]:
+        """`in_batches`, for a `step` of the network."""
         device = device_of(self.network)
-        rows = np.arange(len(inputs.ids.lengths)) if rows is None else rows
-        results: list[Tensor] = []
-        with tqdm(total=len(rows), unit=" texts", leave=False, disable=None, delay=5) as bar:
-            for places in inference_batches(inputs.ids.lengths[rows], device.type):
-                outputs = step(
-                    *(torch.from_numpy(a).to(device) for a in inputs.collate(rows[places]))
-                )
-                results = results or [torch.empty(len(rows), out.shape[1]) for out in outputs]
-                for result, output in zip(results, outputs, strict=True):
-                    result[places] = output.float().cpu()
-                bar.update(len(places))
-        return results
+
+        def on_device(*arrays: np.ndarray) -> list[np.ndarray]:
+            outputs = step(*(torch.from_numpy(array).to(device) for array in arrays))
+            return [output.float().cpu().numpy() for output in outputs]
+
+        return in_batches(on_device, inputs, device.type, rows)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -78,14 +63,9 @@ class Classifier:
         # A file of its own, the same in every run, so that DVC's cache keeps one copy.
         untuned = encoder.untuned.state_dict(prefix="encoder.untuned.")
         tuned = {name: w for name, w in self.network.state_dict().items() if name not in untuned}
-        save_file(untuned, folder / "untuned.safetensors")
-        save_file(tuned, folder / "tuned.safetensors")
-        write_manifest(
-            folder,
-            classes=self.classes,
-            shared_layers=encoder.shared_layers,
-            settings=self.settings.model_dump(),
-        )
+        save_file(untuned, folder / UNTUNED.name)
+        save_file(tuned, folder / TUNED.name)
+        self._write_manifest(folder, shared_layers=encoder.shared_layers)
 
     @classmethod
     @memory_advice()
@@ -97,6 +77,6 @@ class Classifier:
             network = Network(
                 TwinEncoder(encoder, manifest["shared_layers"]), len(classes), settings
             )
-        weights = (load_file(folder / f"{part}.safetensors") for part in ("tuned", "untuned"))
+        weights = (load_file(folder / part.name) for part in (TUNED, UNTUNED))
         network.load_state_dict({name: w for part in weights for name, w in part.items()})
-        return cls(network.to(best_device()).eval(), tokenizer, classes, settings)
+        return cls(tokenizer, classes, settings, network.to(best_device()).eval())

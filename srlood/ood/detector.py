@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -25,16 +25,15 @@ from srlood.data.splits import (
 from srlood.data.tables import in_chunks
 from srlood.errors import InputError
 from srlood.ood.calibration import Calibration, check_reachable
-from srlood.ood.classifier import Classifier
 from srlood.ood.explain import Explainer, explanation_types
+from srlood.ood.extractor import Extractor
 from srlood.ood.features import Features
 from srlood.ood.fit_settings import FitSettings
-from srlood.ood.folder import CLASSIFIER, DETECTOR, SCORING, TAGGER
-from srlood.ood.inputs import classifier_tokenizer, with_roles
+from srlood.ood.folder import CLASSIFIER, DETECTOR, GRAPH, SCORING, TAGGER
+from srlood.ood.inputs import Inputs, with_roles
 from srlood.ood.scoring import Scoring, divide, validation_needed
 from srlood.ood.settings import TrainSettings
-from srlood.ood.train import train_classifier
-from srlood.roles.tagger import RoleTagger
+from srlood.roles.stored import StoredTagger
 from srlood.storage import atomic_folder
 
 log = logging.getLogger(__name__)
@@ -56,8 +55,8 @@ class Detector:
 
     def __init__(self, **settings: Any) -> None:
         self.settings = DetectorSettings.parse(settings)
-        self._fitted: tuple[Classifier, Scoring] | None = None
-        self._tagger: RoleTagger | None = None
+        self._fitted: tuple[Extractor, Scoring] | None = None
+        self.roles = StoredTagger()
         self._explainer: Explainer | None = None
 
     def fit(
@@ -84,8 +83,12 @@ class Detector:
         divide(held_out, settings)  # too few texts should fail now, not after training
         log.info("training on %d texts, with %d held out", len(training), len(held_out))
 
+        # Here, since an export predicts without torch.
+        from srlood.ood.classifier import classifier_tokenizer
+        from srlood.ood.train import train_classifier
+
         if settings.uses_roles:
-            tokenizer, parse = classifier_tokenizer(settings), self._roles().parse
+            tokenizer, parse = classifier_tokenizer(settings), self.roles.parse
             training, held_out = (with_roles(t, tokenizer, parse) for t in (training, held_out))
         train_settings = TrainSettings(
             **settings.model_dump(include=set(TrainSettings.model_fields))
@@ -103,7 +106,7 @@ class Detector:
         nearest and least_familiar. A Series lends the result its index.
         """
         chunks = self._predict(in_chunks(as_texts(texts)), explain)
-        return collected(chunks, self.schema(explain), texts)
+        return collected(chunks, lambda: self.schema(explain), texts)
 
     def predict_chunks(
         self, chunks: Iterable[Iterable[str]], explain: bool = False
@@ -112,40 +115,45 @@ class Detector:
         yield from self._predict(filter(None, map(as_texts, chunks)), explain)
 
     def _predict(self, chunks: Iterable[list[str]], explain: bool) -> Iterator[pd.DataFrame]:
-        classifier, scoring = self._parts()
+        classifier, scoring = self.parts
         cut_texts = 0
         for texts in chunks:
-            table = pd.DataFrame({"text": texts})
-            if explain or classifier.settings.uses_roles:
-                table = with_roles(table, classifier.tokenizer, self._roles().parse)
-            inputs = classifier.inputs(table)
+            roles = self.roles_of(texts) if explain else None
+            inputs = self.inputs_of(texts, roles)
             cut_texts += inputs.cut_texts
             features = classifier.extract(inputs)
-            result = self._decide(texts, features)
+            columns = self._decide(texts, features)
             if explain:
                 self._explainer = self._explainer or Explainer(scoring, classifier.classes)
                 predicted = features.logits.argmax(1).tolist()
-                result["nearest"] = self._explainer.nearest(features)
-                result["least_familiar"] = self._explainer.least_familiar(table, predicted)
-            yield result
+                columns["nearest"] = self._explainer.nearest(features)
+                columns["least_familiar"] = self._explainer.least_familiar(roles, predicted)
+            yield pd.DataFrame(columns, copy=False)
         classifier.report_cut(cut_texts)
 
-    def _decide(self, texts: list[str], features: Features) -> pd.DataFrame:
-        classifier, scoring = self._parts()
-        calibration = scoring.calibration
-        confidence, predicted = features.logits.double().softmax(1).max(1)
-        scores = scoring.score(features)
+    def inputs_of(self, texts: list[str], roles: pd.DataFrame | None = None) -> Inputs:
+        """`roles` spares tagging the texts again."""
+        if not self.settings.uses_roles:
+            return Inputs(self.parts[0].tokenizer, texts, None)
+        return Inputs(
+            self.parts[0].tokenizer, texts, self.roles_of(texts) if roles is None else roles
+        )
+
+    def roles_of(self, texts: list[str]) -> pd.DataFrame:
+        return with_roles(pd.DataFrame({"text": texts}), self.parts[0].tokenizer, self.roles.parse)
+
+    def _decide(self, texts: list[str], features: Features) -> dict[str, Any]:
+        classifier, scoring = self.parts
+        calibration, scores = scoring.calibration, scoring.score(features)
         scores[[is_blank(text) for text in texts]] = calibration.scores[-1] + 1
-        labels = [classifier.classes[number] for number in predicted.tolist()]
-        columns = {
+        return {
             "text": texts,
-            "label": labels,
-            "confidence": confidence.numpy(),
+            "label": [classifier.classes[number] for number in features.logits.argmax(1).tolist()],
+            "confidence": features.probabilities().max(1),
             "score": scores,
             "p_value": calibration.p_values(scores),
             "is_ood": calibration.rejects(scores),
         }
-        return pd.DataFrame(columns)
 
     def schema(self, explain: bool = False) -> pa.Schema:
         """The columns of a prediction, and their types."""
@@ -158,75 +166,90 @@ class Detector:
         self, texts: Iterable[str] | None = None, reject_rate: float | None = None
     ) -> Self:
         """Change the rate, or set the threshold anew from texts of the known classes, or both."""
-        classifier, scoring = self._parts()
+        classifier, scoring = self.parts
         rate = self.settings.reject_rate if reject_rate is None else reject_rate
         settings = DetectorSettings.parse(self.settings.model_dump() | {"reject_rate": rate})
-        scores = scoring.calibration.scores
+        scores, kept = scoring.calibration.scores, scoring.calibration.texts
         if texts is not None:
-            table = pd.DataFrame({"text": as_texts(texts)}, dtype=str)
-            fresh = without(table.iloc[distinct(table)], scoring.texts)["text"]
-            usable = [text for text in fresh if not is_blank(text)]
-            if left_out := len(table) - len(usable):
+            given = as_texts(texts)
+            usable = self.usable(given)
+            if left_out := len(given) - len(usable):
                 log.warning("left out %d blank, repeated or training texts", left_out)
             check_reachable(settings.reject_rate, len(usable))
-            scores = self.predict(usable)["score"].to_numpy(np.float64)
-        calibration = Calibration.of(scores, settings.reject_rate)
+            scores, kept = self.predict(usable)["score"].to_numpy(np.float64), ()
+        calibration = Calibration.of(scores, settings.reject_rate, kept)
         self.settings = settings
         self._fitted = classifier, replace(scoring, calibration=calibration)
         return self
 
+    def usable(self, texts: Sequence[str]) -> list[str]:
+        """Those that may calibrate it: not blank, repeated or fitted on."""
+        table = pd.DataFrame({"text": texts}, dtype=str)
+        fresh = without(table.iloc[distinct(table)], self.fitted_texts)["text"]
+        return [text for text in fresh if not is_blank(text)]
+
     @property
     def classes(self) -> list[Label]:
-        return list(self._parts()[0].classes)
+        return list(self.parts[0].classes)
 
     @property
     def fitted_texts(self) -> pd.DataFrame:
         """The distinct texts that it was fitted on, in the column text."""
-        return self._parts()[1].texts[["text"]]
+        return self.parts[1].texts[["text"]]
 
     @property
     def calibration(self) -> Calibration:
-        return self._parts()[1].calibration
+        return self.parts[1].calibration
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a complete folder. It replaces an earlier detector, and nothing else."""
-        classifier, scoring = self._parts()
+        classifier, scoring = self.parts
         folder = Path(folder).expanduser()
         DETECTOR.check_replaceable(folder)
         with atomic_folder(folder) as draft:
             classifier.save(draft / CLASSIFIER)
             scoring.save(draft / SCORING)
             try:
-                self._roles().save(draft / TAGGER)
+                self.roles.save(draft / TAGGER)
             except InputError as error:  # not worth losing a trained model for
                 log.warning("saved without the role tagger, which explanations need: %s", error)
 
     @classmethod
     def load(cls, folder: str | PathLike[str]) -> Self:
-        """Open a saved detector or a pipeline run. Needs no network."""
+        """Open a saved detector, an export or a pipeline run. Needs no network."""
         folder = Path(folder).expanduser()
         with DETECTOR.opened(folder):
-            classifier = Classifier.load(folder / CLASSIFIER)
-            scoring = Scoring.load(folder / SCORING)
-            tagger = RoleTagger.load(folder / TAGGER) if (folder / TAGGER).exists() else None
-        if classifier.settings.uses_roles and not tagger:
+            classifier, scoring = _load_classifier(folder), Scoring.load(folder / SCORING)
+        if classifier.settings.uses_roles and not (folder / TAGGER).exists():
             raise InputError(
                 f"{folder} needs roles but has no tagger. A run on AllenNLP's roles can be "
                 "evaluated only in the pipeline"
             )
+        return cls.of(classifier, scoring, StoredTagger(folder / TAGGER))
+
+    @classmethod
+    def of(cls, classifier: Extractor, scoring: Scoring, roles: StoredTagger) -> Self:
         rate = scoring.calibration.reject_rate
         detector = cls(**classifier.settings.model_dump(), scorer=scoring.scorer, reject_rate=rate)
-        detector._fitted, detector._tagger = (classifier, scoring), tagger
+        detector._fitted, detector.roles = (classifier, scoring), roles
         return detector
 
-    def _parts(self) -> tuple[Classifier, Scoring]:
+    @property
+    def parts(self) -> tuple[Extractor, Scoring]:
         if self._fitted is None:
             raise InputError("this detector isn't fitted: call fit, or use Detector.load")
         return self._fitted
 
-    def _roles(self) -> RoleTagger:
-        self._tagger = self._tagger or RoleTagger.pretrained()
-        return self._tagger
+
+def _load_classifier(folder: Path) -> Extractor:
+    """Each kind imports only its own runtime."""
+    if (folder / GRAPH).exists():
+        from srlood.ood.exported import ExportedClassifier
+
+        return ExportedClassifier.load(folder / CLASSIFIER)
+    from srlood.ood.classifier import Classifier
+
+    return Classifier.load(folder / CLASSIFIER)
 
 
 def _check_size(table: pd.DataFrame) -> None:

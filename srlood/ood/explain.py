@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -41,8 +42,11 @@ class Explainer:
     def nearest(self, features: Features) -> list[list[dict[str, Any]]]:
         """For each text, its nearest training texts in the tuned encoder."""
 
-        def search(reference: Reference, texts: Features) -> Any:
-            return similarities(reference, texts, "tuned").topk(count).indices
+        def search(reference: Reference, texts: Features) -> np.ndarray:
+            distances = -similarities(reference, texts, "tuned")
+            nearest = distances.argpartition(count - 1)[:, :count]
+            order = np.take_along_axis(distances, nearest, 1).argsort()
+            return np.take_along_axis(nearest, order, 1)
 
         count = min(NEIGHBOURS, len(self.reference["labels"]))
         neighbours = in_parts(search, self.reference, features)

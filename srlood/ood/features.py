@@ -3,19 +3,23 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from safetensors.torch import load_file, save_file
-from torch import Tensor
+import numpy as np
+from safetensors.numpy import load_file, save_file
 
 
 class Features(NamedTuple):
-    logits: Tensor  # (texts, classes)
-    feature: Tensor  # the method's own: for the role methods, [CLS], A0, V and A1 end to end
-    tuned: Tensor  # the fine-tuned encoder's mean over tokens
-    untuned: Tensor  # the same, from the encoder as it was before training
-    middle: Tensor  # the same, from its middle layer
+    logits: np.ndarray  # (texts, classes)
+    feature: np.ndarray  # the method's own: for the role methods, [CLS], A0, V and A1 end to end
+    tuned: np.ndarray  # the fine-tuned encoder's mean over tokens
+    untuned: np.ndarray  # the same, from the encoder as it was before training
+    middle: np.ndarray  # the same, from its middle layer
 
     def take(self, rows: Any) -> "Features":
         return Features(*(view[rows] for view in self))
+
+    def probabilities(self) -> np.ndarray:
+        weights = np.exp(self.logits.astype(float) - self.logits.max(1, keepdims=True))
+        return weights / weights.sum(1, keepdims=True)
 
     def save(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -24,3 +28,7 @@ class Features(NamedTuple):
     @classmethod
     def load(cls, path: Path) -> "Features":
         return cls(**load_file(path))
+
+
+def unit(rows: np.ndarray) -> np.ndarray:
+    return rows / np.maximum(np.sqrt((rows * rows).sum(1, keepdims=True)), 1e-12)

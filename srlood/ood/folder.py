@@ -3,21 +3,24 @@
 from pathlib import Path
 
 from srlood.layout import Layout
+from srlood.storage import CONFIG, TOKENIZER, WEIGHTS
 
 CLASSIFIER = Path("classifier")
 SCORING = Path("scoring")
 CALIBRATION = SCORING / "calibration.json"
+REFERENCE = SCORING / "reference.safetensors"
+TEXTS = SCORING / "texts.parquet"
 TAGGER = SCORING / "tagger"
+GRAPH = CLASSIFIER / "model.onnx"  # in an export, instead of the weights
+TUNED, UNTUNED = (CLASSIFIER / f"{name}.safetensors" for name in ("tuned", "untuned"))
 
 DETECTOR = Layout(
     noun="detector",
     command="srlood fit",
     markers=(CLASSIFIER, SCORING),
-    contents={
-        Path(): "classifier scoring",
-        CLASSIFIER: "manifest.json config.json tokenizer.json tuned.safetensors "
-        "untuned.safetensors",
-        SCORING: "manifest.json calibration.json reference.safetensors texts.parquet tagger",
-        TAGGER: "config.json tokenizer.json model.safetensors NOTICE.md",
-    },
+    contents=(
+        *(CLASSIFIER / name for name in (CONFIG, TOKENIZER)),
+        *(TAGGER / name for name in (CONFIG, TOKENIZER, WEIGHTS, "NOTICE.md")),
+        *(TUNED, UNTUNED, GRAPH, CALIBRATION, REFERENCE, TEXTS),
+    ),
 )

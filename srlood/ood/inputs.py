@@ -8,21 +8,11 @@ import pandas as pd
 from tokenizers import Encoding, Tokenizer
 
 from srlood.batching import Ragged
-from srlood.data.spelling import ignore_spelling
-from srlood.encoders import pretrained_tokenizer
-from srlood.ood.settings import TrainSettings
 from srlood.roles.annotate import ROLES, annotate
 from srlood.roles.frames import Parser
 
 CHARACTERS_PER_TOKEN = 40  # ten times the usual: what lies beyond isn't worth tokenising
 TEXTS_AT_ONCE = 1024
-
-
-def classifier_tokenizer(settings: TrainSettings) -> Tokenizer:
-    tokenizer = pretrained_tokenizer(settings.encoder, settings.max_length)
-    if settings.ignore_spelling:
-        ignore_spelling(tokenizer)
-    return tokenizer
 
 
 def token_limit(tokenizer: Any) -> int:
@@ -51,18 +41,20 @@ def with_roles(table: pd.DataFrame, tokenizer: Tokenizer, parse: Parser) -> pd.D
 class Inputs:
     """Token ids, and for each token the roles that it overlaps."""
 
-    def __init__(self, tokenizer: Tokenizer, table: pd.DataFrame, uses_roles: bool) -> None:
+    def __init__(
+        self, tokenizer: Tokenizer, texts: Sequence[str], roles: pd.DataFrame | None
+    ) -> None:
         ids, offsets = [], []
         self.cut_texts = 0
-        for encoding in _encodings(tokenizer, table["text"].tolist()):
+        for encoding in _encodings(tokenizer, texts):
             ids.append(np.array(encoding.ids, np.int32))
             self.cut_texts += bool(encoding.overflowing)
-            if uses_roles:
+            if roles is not None:
                 offsets.append(np.array(encoding.offsets))
         self.ids = Ragged.of(ids)
         overlaps = np.zeros((len(self.ids.values), len(ROLES)), bool)
-        if uses_roles:
-            overlaps = np.stack([_overlaps(offsets, table[role]) for role in ROLES], 1)
+        if roles is not None:
+            overlaps = np.stack([_overlaps(offsets, roles[role]) for role in ROLES], 1)
         self.roles = Ragged(overlaps, self.ids.lengths, self.ids.starts)
 
     def collate(self, rows: np.ndarray, width: int | None = None) -> tuple[np.ndarray, ...]:

@@ -8,7 +8,6 @@ from torch.nn import functional as F
 
 from srlood.contrast import mean_over, unit_mean
 from srlood.hardware import full_precision
-from srlood.ood.features import Features
 from srlood.ood.settings import METHODS, TrainSettings
 from srlood.ood.twin import TwinEncoder
 
@@ -91,9 +90,10 @@ class Network(nn.Module):
         """Logits and the paper's feature alone, which spares the untuned layers."""
         return self.head(self.encoder(ids, mask)[-1], mask, roles)
 
-    def forward(self, ids: Tensor, mask: Tensor, roles: Tensor) -> Features:
+    def forward(self, ids: Tensor, mask: Tensor, roles: Tensor) -> tuple[Tensor, ...]:
+        """The fields of `Features`."""
         layers = self.encoder(ids, mask)
         logits, feature = self.head(layers[-1], mask, roles)
         untuned = self.encoder.untuned_states(ids, mask, layers)
         views = (layers[-1], untuned[-1], untuned[len(untuned) // 2])
-        return Features(logits, feature, *(unit_mean(view, mask) for view in views))
+        return logits, feature, *(unit_mean(view, mask) for view in views)

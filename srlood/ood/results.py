@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from torch import Tensor
 
 from srlood.data.cells import Label
 from srlood.data.splits import class_numbers
@@ -17,7 +16,7 @@ from srlood.ood.scoring import Scoring
 ROC_POINTS = np.array([0, 0.5, 1, 2, 3, 5, 7.5, 10, 15, 20, 30, 40, 50, 75, 100])  # percent
 
 
-def _nearest_label(reference: Reference, texts: Features) -> Tensor:
+def _nearest_label(reference: Reference, texts: Features) -> np.ndarray:
     return reference["labels"][similarities(reference, texts, "untuned").argmax(1)]
 
 
@@ -31,8 +30,8 @@ def measure_run(
     truth, set_names = class_numbers(test[0]["label"], classes), ood[0]["label"].to_numpy()
     nearest = in_parts(_nearest_label, scoring.reference, test[1])
     result: dict[str, Any] = {
-        "accuracy": 100 * np.mean(test[1].logits.argmax(1).numpy() == truth),
-        "untuned_accuracy": 100 * np.mean(nearest.numpy() == truth),
+        "accuracy": 100 * np.mean(test[1].logits.argmax(1) == truth),
+        "untuned_accuracy": 100 * np.mean(nearest == truth),
         "pairs": [],
         "roc": {},
     }

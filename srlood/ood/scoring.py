@@ -6,21 +6,16 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-import torch
-from safetensors.torch import load_file, save_file
+from safetensors.numpy import load_file, save_file
 
 from srlood.data.cells import Label
 from srlood.data.splits import class_numbers, distinct
 from srlood.ood.calibration import Calibration, check_reachable, texts_needed
 from srlood.ood.features import Features
 from srlood.ood.fit_settings import FitSettings, ScorerName
-from srlood.ood.folder import CALIBRATION
-from srlood.ood.reference import Reference, fit_reference
-from srlood.ood.scorers import (
-    FITTED_ON_VALIDATION,
-    SCORERS,
-    in_parts,
-)
+from srlood.ood.folder import CALIBRATION, REFERENCE, TEXTS
+from srlood.ood.reference import PER_TEXT, Reference, fit_reference
+from srlood.ood.scorers import FITTED_ON_VALIDATION, SCORERS, in_parts
 from srlood.storage import read_manifest, write_manifest
 
 
@@ -58,10 +53,12 @@ class Scoring:
     ) -> Self:
         def take(
             table: pd.DataFrame, features: Features, rows: np.ndarray
-        ) -> tuple[pd.DataFrame, Features, torch.Tensor]:
+        ) -> tuple[pd.DataFrame, Features, np.ndarray]:
             numbers = class_numbers(table["label"].iloc[rows], classes)
+            order = numbers.argsort(stable=True)
+            rows, numbers = rows[order], numbers[order]
             texts = pd.DataFrame({"text": table["text"].to_numpy()[rows], "class": numbers})
-            return texts, features.take(rows), torch.tensor(numbers)
+            return texts, features.take(rows), numbers
 
         fitting, calibrating = divide(validation[0], settings)
         # Without copies, or a repeated text would be all of its own neighbours.
@@ -70,25 +67,34 @@ class Scoring:
         reference = fit_reference(features, labels, held_features, held_labels)
         if settings.scorer in FITTED_ON_VALIDATION:
             texts = pd.concat([texts, held_texts], ignore_index=True)
-        scores = in_parts(SCORERS[settings.scorer], reference, validation[1].take(calibrating))
-        calibration = Calibration.of(scores.double().numpy(), settings.reject_rate)
+        scores = _scores(settings.scorer, reference, validation[1].take(calibrating))
+        kept = validation[0]["text"].iloc[calibrating].tolist()
+        calibration = Calibration.of(scores, settings.reject_rate, kept)
         return cls(settings.scorer, reference, texts, calibration)
 
     def score(self, features: Features, scorer: ScorerName | None = None) -> np.ndarray:
-        return in_parts(SCORERS[scorer or self.scorer], self.reference, features).double().numpy()
+        return _scores(scorer or self.scorer, self.reference, features)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        save_file(self.reference, folder / "reference.safetensors")
-        self.texts.to_parquet(folder / "texts.parquet")
+        # safetensors writes an array's memory as it lies, whatever its strides.
+        arrays = {name: np.ascontiguousarray(array) for name, array in self.reference.items()}
+        save_file(arrays, folder / REFERENCE.name)
+        self.texts.to_parquet(folder / TEXTS.name)
         self.calibration.save(folder / CALIBRATION.name)
         write_manifest(folder, scorer=self.scorer)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(
-            read_manifest(folder)["scorer"],
-            load_file(folder / "reference.safetensors"),
-            pd.read_parquet(folder / "texts.parquet"),
-            Calibration.load(folder / CALIBRATION.name),
-        )
+        scorer, reference = read_manifest(folder)["scorer"], load_file(folder / REFERENCE.name)
+        texts = pd.read_parquet(folder / TEXTS.name)
+        # The format lets training texts come in any order, and scorers want them by class.
+        order = reference["labels"].argsort(stable=True)
+        for name in PER_TEXT:
+            reference[name] = reference[name][order]
+        texts = texts.iloc[np.r_[order, len(order) : len(texts)]].reset_index(drop=True)
+        return cls(scorer, reference, texts, Calibration.load(folder / CALIBRATION.name))
+
+
+def _scores(scorer: ScorerName, reference: Reference, features: Features) -> np.ndarray:
+    return in_parts(SCORERS[scorer], reference, features).astype(float)

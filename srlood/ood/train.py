@@ -14,8 +14,8 @@ from srlood.batching import bucket_width
 from srlood.data.splits import class_numbers, classes_of
 from srlood.encoders import pretrained_encoder
 from srlood.hardware import best_device, device_of, memory_advice, mixed_precision, seeded
-from srlood.ood.classifier import Classifier
-from srlood.ood.inputs import Inputs, classifier_tokenizer
+from srlood.ood.classifier import Classifier, classifier_tokenizer
+from srlood.ood.inputs import Inputs
 from srlood.ood.losses import total_loss
 from srlood.ood.model import Network, PrototypeHead
 from srlood.ood.settings import METHODS, TrainSettings
@@ -49,7 +49,7 @@ def prepare(
         encoder = pretrained_encoder(settings.encoder)
         twin = TwinEncoder.for_training(encoder, settings.frozen_share, settings.encoder_dropout)
         network = Network(twin, len(classes), settings).to(best_device()).eval()
-    classifier = Classifier(network, classifier_tokenizer(settings), classes, settings)
+    classifier = Classifier(classifier_tokenizer(settings), classes, settings, network)
     inputs, held_out = classifier.inputs(training), classifier.inputs(validation)
     classifier.report_cut(inputs.cut_texts + held_out.cut_texts)
     _check_readable(classifier, inputs)
@@ -66,7 +66,7 @@ def prepare(
 
     def accuracy() -> float:
         logits, _ = classifier.run(network.classify, held_out)
-        return 100 * float(np.mean(logits.argmax(1).numpy() == held_out_labels))
+        return 100 * float(np.mean(logits.argmax(1) == held_out_labels))
 
     loss = partial(total_loss, network, METHODS[settings.method], settings.mask_prob)
     return classifier, Task(network, encoder, inputs.ids.lengths, collate, loss, accuracy)
@@ -86,5 +86,6 @@ def _centroids(classifier: Classifier, inputs: Inputs, labels: np.ndarray) -> Te
     rows = shuffled.groupby(shuffled).head(TEXTS_PER_CENTROID).index.to_numpy()
     with mixed_precision(device_of(classifier.network), classifier.settings.bf16):
         _, features = classifier.run(classifier.network.classify, inputs, rows)
-    sums = features.new_zeros(len(classifier.classes), features.shape[1])
-    return F.normalize(sums.index_add_(0, torch.from_numpy(labels[rows]), features), dim=1)
+    sums = np.zeros((len(classifier.classes), features.shape[1]), np.float32)
+    np.add.at(sums, labels[rows], features)
+    return F.normalize(torch.from_numpy(sums), dim=1)

@@ -18,6 +18,7 @@ from srlood.roles.annotate import annotate
 from srlood.roles.frames import Frame
 from srlood.roles.network import RoleNetwork
 from srlood.roles.weights import BASE_ENCODER, SHIPPED, load_network
+from srlood.storage import WEIGHTS
 from srlood.words import MAX_PIECES, Sentences
 
 SENTENCES_AT_ONCE = 4096
@@ -57,7 +58,7 @@ class RoleTagger:
         folder.mkdir()
         save_architecture(self.network.encoder, self.tokenizer, folder)
         weights = {name: tensor.half() for name, tensor in self.network.state_dict().items()}
-        save_file(weights, folder / "model.safetensors")
+        save_file(weights, folder / WEIGHTS)
         shutil.copyfile(SHIPPED.with_name("NOTICE.md"), folder / "NOTICE.md")
 
     @classmethod
@@ -65,5 +66,5 @@ class RoleTagger:
     def load(cls, folder: Path) -> Self:
         encoder, tokenizer = load_architecture(folder)
         network = RoleNetwork(encoder)
-        network.load_state_dict(load_file(folder / "model.safetensors"))
+        network.load_state_dict(load_file(folder / WEIGHTS))
         return cls(network.to(best_device()).eval(), tokenizer)

@@ -3,15 +3,14 @@
 from pathlib import Path
 
 from srlood.layout import Layout
+from srlood.storage import CONFIG, TOKENIZER, WEIGHTS
 
 SLOTS = Path("slots")
+WORDS, VECTORS = "words.json", "vectors.safetensors"  # the BiLSTM's
+
 SLOT_TAGGER = Layout(
     noun="slot tagger",
     command="srlood slots fit",
     markers=(SLOTS,),
-    contents={
-        Path(): "slots",
-        SLOTS: "manifest.json model.safetensors config.json tokenizer.json words.json "
-        "vectors.safetensors",
-    },
+    contents=tuple(SLOTS / name for name in (CONFIG, TOKENIZER, WEIGHTS, WORDS, VECTORS)),
 )

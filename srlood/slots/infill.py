@@ -33,7 +33,7 @@ HELD_OUT = 200  # sentences, to follow the adaptation by
 _WORD = re.compile(r"\w+(?:['&:-]\w+)*|&")
 
 
-def _value(output: str, sentence: Sentence, slot: Slot) -> list[str] | None:
+def value_between(output: str, sentence: Sentence, slot: Slot) -> list[str] | None:
     """What stands between the slot's two contexts, if both were kept and it is a new value."""
     left, right = (" ".join(w) for w in (sentence.words[: slot.start], sentence.words[slot.end :]))
     gap = re.fullmatch(rf"{re.escape(left)}(.*?){re.escape(right)}\W*", output.lower(), re.DOTALL)
@@ -121,7 +121,7 @@ class Infiller:
                     rows = waiting[places].tolist()
                     outputs = self._sample([sentences[r] for r in rows], [chosen[r] for r in rows])
                     for row, output in zip(rows, outputs, strict=True):
-                        if value := _value(output, sentences[row], chosen[row]):
+                        if value := value_between(output, sentences[row], chosen[row]):
                             results[row] = sentences[row].refilled(chosen.pop(row), value)
                             bar.update()
         log.info("wrote a new value into %d of %d sentences", wanted - len(chosen), len(sentences))

@@ -12,11 +12,11 @@ from torch import Tensor, nn
 from srlood.batching import inference_batches
 from srlood.data.bio import Slot, slots_of
 from srlood.hardware import best_device, device_of, full_precision, memory_advice, seeded
-from srlood.slots.backbones import BACKBONES, BiLSTM, Transformer
+from srlood.slots.backbones import BACKBONES, Backbone
 from srlood.slots.crf import CRF, tag_names
 from srlood.slots.settings import SlotSettings
 from srlood.slots.splitting import WINDOW, Splitter, plain
-from srlood.storage import read_manifest, write_manifest
+from srlood.storage import WEIGHTS, read_manifest, write_manifest
 
 CONTEXT = 8  # words on each side of a window, there only to inform the rest
 
@@ -24,7 +24,7 @@ CONTEXT = 8  # words on each side of a window, there only to inform the rest
 class SlotModel(nn.Module):
     def __init__(
         self,
-        backbone: Transformer | BiLSTM,
+        backbone: Backbone,
         types: list[str],
         splitter: Splitter,
         settings: SlotSettings,
@@ -103,7 +103,7 @@ class SlotModel(nn.Module):
         self.backbone.save(folder)
         # Copies, since cuDNN keeps an LSTM's weights in one block, which safetensors refuses.
         weights = {name: w.to("cpu", copy=True) for name, w in self.state_dict().items()}
-        save_file(weights, folder / "model.safetensors")
+        save_file(weights, folder / WEIGHTS)
         settings = self.settings.model_dump()
         write_manifest(folder, types=self.types, marks=self.splitter.marks, settings=settings)
 
@@ -115,5 +115,5 @@ class SlotModel(nn.Module):
         with seeded(0):  # only so that loading leaves the caller's random numbers alone
             backbone = BACKBONES[settings.backbone].load(folder, settings)
             model = cls(backbone, manifest["types"], Splitter(manifest["marks"]), settings)
-        model.load_state_dict(load_file(folder / "model.safetensors"))
+        model.load_state_dict(load_file(folder / WEIGHTS))
         return model.to(best_device()).eval()

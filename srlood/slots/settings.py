@@ -54,7 +54,7 @@ METHODS: dict[MethodName, Method] = {
 
 class SlotSettings(Schedule):
     method: MethodName = "light"
-    backbone: Literal["transformer", "bilstm"] = "transformer"
+    backbone: Literal["compact", "transformer", "bilstm"] = "compact"
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"  # for the BiLSTM, LOVE's word pieces
     vectors: str | None = None  # the BiLSTM's: a text file in GloVe's format
     infiller: str = "facebook/bart-base"
@@ -69,7 +69,7 @@ class SlotSettings(Schedule):
     word_temperature: float = Field(0.1, gt=0)
     slot_temperature: float = Field(0.1, gt=0)
     tag_variants: bool = True  # whether they incur the tagging loss too
-    epsilon: float = Field(1.0, gt=0)  # how far embeddings are pushed
+    epsilon: float = Field(0.5, gt=0)  # how far embeddings are pushed
 
     @model_validator(mode="after")
     def _method_suits_backbone(self) -> Self:

@@ -74,7 +74,7 @@ class SlotTagger:
         Each slot has its type, text, start and end in characters, and confidence.
         """
         self._fitted()
-        return collected(map(self._predict, in_chunks(as_texts(texts))), SCHEMA, texts)
+        return collected(map(self._predict, in_chunks(as_texts(texts))), lambda: SCHEMA, texts)
 
     def _predict(self, texts: list[str]) -> pd.DataFrame:
         model = self._fitted()

@@ -16,9 +16,10 @@ from srlood.contrast import contrastive_loss
 from srlood.encoders import pretrained_tokenizer
 from srlood.hardware import best_device, device_of, fresh_random
 from srlood.settings import Schedule
+from srlood.slots.backbones.vectors import WordVectors
 from srlood.slots.noise import delete, insert, press_neighbour, transpose
 from srlood.slots.settings import SlotSettings
-from srlood.slots.vectors import WordVectors
+from srlood.storage import TOKENIZER
 from srlood.training import Task, train
 
 WIDTH = 64
@@ -74,11 +75,11 @@ class Imputer(nn.Module):
         return self.usual_length * self.eval()(*inputs).cpu().numpy()
 
     def save(self, folder: Path) -> None:
-        self.tokenizer.save(str(folder / "tokenizer.json"))
+        self.tokenizer.save(str(folder / TOKENIZER))
 
     @classmethod
     def load(cls, folder: Path, vectors: WordVectors) -> Self:
-        return cls(Tokenizer.from_file(str(folder / "tokenizer.json")), vectors)
+        return cls(Tokenizer.from_file(str(folder / TOKENIZER)), vectors)
 
 
 def _synonyms(unit: Tensor) -> list[int]:

@@ -1,8 +1,4 @@
-"""Two ways from words to states: a transformer, and a BiLSTM on word vectors.
-
-Each turns sentences into tensors (`inputs`), those into embeddings that a method may push
-(`embed`), and those into a state for each word (`forward`).
-"""
+"""The paper's BiLSTM on word vectors."""
 
 from collections import Counter
 from pathlib import Path
@@ -10,71 +6,17 @@ from typing import Self
 
 import numpy as np
 import torch
-from tokenizers import Tokenizer
 from torch import Tensor, nn
-from transformers import PreTrainedModel
 
 from srlood.batching import Ragged
-from srlood.encoders import (
-    load_architecture,
-    pretrained_encoder,
-    pretrained_tokenizer,
-    save_architecture,
-)
 from srlood.hardware import full_precision
-from srlood.slots.love import Imputer, train_imputer
+from srlood.slots.backbones.love import Imputer, train_imputer
+from srlood.slots.backbones.vectors import WordVectors
 from srlood.slots.settings import METHODS, SlotSettings
-from srlood.slots.vectors import WordVectors
-from srlood.words import MAX_PIECES, Sentences, both_ways
+from srlood.words import both_ways
 
 LSTM_WIDTH = 128  # of each direction
 LSTM_DROPOUT = 0.4
-
-
-class Transformer(nn.Module):
-    def __init__(self, encoder: PreTrainedModel, tokenizer: Tokenizer) -> None:
-        super().__init__()
-        if hasattr(encoder, "pooler"):
-            encoder.pooler = None
-        self.encoder, self.tokenizer = encoder, tokenizer
-        self.width = encoder.config.hidden_size
-        self.dropout = nn.Dropout(0.1)
-
-    @classmethod
-    def untrained(cls, settings: SlotSettings, sentences: list[list[str]]) -> Self:
-        name = settings.encoder
-        return cls(pretrained_encoder(name), pretrained_tokenizer(name, MAX_PIECES))
-
-    def inputs(self, sentences: list[list[str]]) -> tuple[Tensor, ...]:
-        """ids and mask of the pieces; first piece and mask of the words."""
-        # The space makes a word start to tokenizers like RoBERTa's, and the others drop it.
-        spaced = [[f" {word}" for word in words] for words in sentences]
-        return Sentences(self.tokenizer, spaced).collate(np.arange(len(sentences)))
-
-    def embed(self, ids: Tensor, *_: Tensor) -> Tensor:
-        return self.encoder.get_input_embeddings()(ids)
-
-    def spread(
-        self, chosen: Tensor, ids: Tensor, mask: Tensor, first: Tensor, real: Tensor
-    ) -> Tensor:
-        """A flag for each word -> a flag for each of its embeddings."""
-        places = torch.arange(ids.shape[1], device=ids.device)
-        words_begun = ((first[..., None] <= places) & real[..., None]).sum(1)
-        inner = (words_begun > 0) & (places < mask.sum(1, keepdim=True) - 1)  # not [CLS] or [SEP]
-        return chosen.gather(1, (words_begun - 1).clamp(min=0)) & inner
-
-    def forward(
-        self, embedded: Tensor, ids: Tensor, mask: Tensor, first: Tensor, _: Tensor
-    ) -> Tensor:
-        states = self.encoder(inputs_embeds=embedded, attention_mask=mask).last_hidden_state
-        return self.dropout(states.gather(1, first[..., None].expand(-1, -1, self.width)))
-
-    def save(self, folder: Path) -> None:
-        save_architecture(self.encoder, self.tokenizer, folder)
-
-    @classmethod
-    def load(cls, folder: Path, settings: SlotSettings) -> Self:
-        return cls(*load_architecture(folder))
 
 
 class BiLSTM(nn.Module):
@@ -140,9 +82,3 @@ class BiLSTM(nn.Module):
     def load(cls, folder: Path, settings: SlotSettings) -> Self:
         method, vectors = METHODS[settings.method], WordVectors.load(folder)
         return cls(vectors, Imputer.load(folder, vectors) if method.impute else None, method.window)
-
-
-BACKBONES: dict[str, type[Transformer] | type[BiLSTM]] = {
-    "transformer": Transformer,
-    "bilstm": BiLSTM,
-}

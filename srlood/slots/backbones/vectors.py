@@ -12,6 +12,7 @@ import pandas as pd
 from safetensors.numpy import load_file, save_file
 
 from srlood.errors import InputError
+from srlood.slots.folder import VECTORS, WORDS
 from srlood.storage import read_json, write_json
 
 UNKNOWN = ""  # row 0, for every word that has no row
@@ -41,12 +42,12 @@ class WordVectors:
         return np.array([self._rows.get(word, 0) for word in words])
 
     def save(self, folder: Path) -> None:
-        write_json(folder / "words.json", {"learnt": self.learnt, "words": self.words})
-        save_file({"table": self.table}, folder / "vectors.safetensors")
+        write_json(folder / WORDS, {"learnt": self.learnt, "words": self.words})
+        save_file({"table": self.table}, folder / VECTORS)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        saved, table = read_json(folder / "words.json"), load_file(folder / "vectors.safetensors")
+        saved, table = read_json(folder / WORDS), load_file(folder / VECTORS)
         return cls(saved["words"], table["table"], saved["learnt"])
 
 

@@ -1,0 +1,1 @@
+"""A fitted detector in production: exported, served, and run over many shards."""

@@ -1,0 +1,51 @@
+"""A classifier's network as an ONNX graph, traced from the code that trained it."""
+
+import logging
+import warnings
+from copy import deepcopy
+
+import onnx
+import torch
+
+from srlood.errors import InputError
+from srlood.ood.classifier import Classifier
+from srlood.ood.exported import INPUTS
+from srlood.ood.features import Features
+from srlood.roles.annotate import ROLES
+
+MAX_BYTES = 1_900_000_000  # an ONNX file holds 2 GB
+
+
+def trace(classifier: Classifier) -> onnx.ModelProto:
+    """Its inputs are ids and mask (texts, tokens) and roles (texts, tokens, 3)."""
+    if (size := sum(weight.nbytes for weight in classifier.network.parameters())) > MAX_BYTES:
+        raise InputError(
+            f"the weights take {size / 1e9:.1f} GB, and an export holds {MAX_BYTES / 1e9} GB: "
+            "choose a smaller encoder"
+        )
+    network = deepcopy(classifier.network).cpu().eval()
+    network.encoder.tuned.set_attn_implementation("eager")  # the same graph with or without a GPU
+    network.encoder.untuned.set_attn_implementation("eager")
+    ids = torch.arange(4, 18).view(2, 7)
+    example = (ids, ids < 17, torch.ones(2, 7, len(ROLES), dtype=torch.bool))
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it misses torchvision
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                network,
+                example,
+                input_names=INPUTS,
+                output_names=Features._fields,
+                dynamic_shapes=[{0: "texts", 1: "tokens"}] * len(INPUTS),
+                opset_version=21,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise InputError(f"torch can't export this encoder to ONNX: {cause}") from error
+    assert program is not None
+    model: onnx.ModelProto = program.model_proto
+    for node in model.graph.node:  # stack traces, with this machine's paths
+        del node.metadata_props[:]
+    del model.graph.value_info[:]
+    return model

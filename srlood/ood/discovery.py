@@ -1,0 +1,130 @@
+"""What a detector should learn next: its rejected texts, grouped into candidate classes."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from srlood.data.cells import Label, checked_column, is_blank
+from srlood.data.spelling import duplicate_key
+from srlood.data.tables import in_chunks
+from srlood.errors import InputError
+from srlood.ood.detector import Detector
+from srlood.ood.features import unit
+from srlood.ood.grouping import cluster
+
+MAX_REJECTED = 200_000  # distinct texts
+SHOWN = 3  # verbs, phrases and examples of a group
+PARSED = 50  # of a group's most typical texts, for its phrases
+_EMPTY = re.compile(
+    r"i|me|you|it|we|they|them|this|that|there|what|which|who|one|['’]\w+"
+    r"|be|am|is|are|was|were|been|being|do|does|did|have|has|had"
+)
+
+SCHEMA = pa.schema(
+    dict.fromkeys(("text", "label"), pa.string()) | dict.fromkeys(("group", "count"), pa.int64())
+)
+
+
+class Candidate(NamedTuple):
+    group: int
+    size: int  # texts, with their repeats
+    verbs: list[str]
+    phrases: list[str]  # A1: what the verbs act on
+    examples: list[str]
+    nearest_class: Label
+
+
+@dataclass(frozen=True, repr=False)
+class Discovery:
+    texts: int
+    candidates: list[Candidate]  # the largest first
+    table: pd.DataFrame  # a row for each distinct rejected text, with a blank label to fill in
+
+    def to_dict(self) -> dict[str, Any]:
+        candidates = [candidate._asdict() for candidate in self.candidates]
+        rejected = sum(candidate.size for candidate in self.candidates)
+        return {"texts": self.texts, "rejected": rejected, "candidates": candidates}
+
+    def __repr__(self) -> str:
+        def quoted(texts: list[str]) -> str:  # repr keeps control characters off the terminal
+            return ", ".join(repr(text[:100]) for text in texts) or "none"
+
+        counts = self.to_dict()
+        lines = [f"{counts['rejected']:,} of {self.texts:,} texts rejected"]
+        for c in self.candidates:
+            lines += ["", f"group {c.group}: {c.size:,} texts, nearest to {c.nearest_class!r}"]
+            lines += [f"  verbs: {quoted(c.verbs)}", f"  about: {quoted(c.phrases)}"]
+            lines += [f"  {quoted([example])}" for example in c.examples]
+        return "\n".join(lines)
+
+
+def discover(detector: Detector, texts: Iterable[str], groups: int | None = None) -> Discovery:
+    """`groups` fixes their number. `texts` may be a stream: only the rejected ones are kept."""
+    if groups is not None and (not isinstance(groups, int) or groups < 1):
+        raise InputError(f"groups must be a whole number from 1 up, not {groups!r}")
+    total, table = _rejected(detector, texts)
+    if table.empty:
+        return Discovery(total, [], SCHEMA.empty_table().to_pandas())
+
+    points = np.empty((0, 0), np.float32)
+    for rows in in_chunks(range(len(table))):
+        features = detector.parts[0].extract(detector.inputs_of(table["text"][rows].tolist()))
+        # The tuned view knows what tells this domain's classes apart, and the untuned one the rest.
+        part = unit(np.hstack([features.tuned, features.untuned]))
+        points = points if len(points) else np.empty((len(table), part.shape[1]), np.float32)
+        points[rows] = part
+    table["group"], table["typical"] = cluster(points, groups), 0.0
+    for rows in table.groupby("group").indices.values():
+        table.loc[rows, "typical"] = points[rows] @ points[rows].mean(0)
+    sizes = table.groupby("group")["count"].sum().sort_values(ascending=False, kind="stable")
+    table["group"] = sizes.index.get_indexer(table["group"]) + 1
+    table = table.sort_values(["group", "typical"], ascending=[True, False], ignore_index=True)
+
+    typical = table.groupby("group").head(PARSED)
+    roles = detector.roles_of(typical["text"].tolist()).assign(group=typical["group"].to_numpy())
+    verbs, phrases = (_key_phrases(roles, role) for role in ("v", "a1"))
+    candidates = [
+        Candidate(
+            int(group),
+            int(rows["count"].sum()),
+            verbs[group],
+            phrases[group],
+            rows["text"].head(SHOWN).tolist(),
+            Counter(rows["label"].tolist()).most_common(1)[0][0],
+        )
+        for group, rows in table.groupby("group")
+    ]
+    return Discovery(total, candidates, table.assign(label=None)[SCHEMA.names])
+
+
+def _rejected(detector: Detector, texts: Iterable[str]) -> tuple[int, pd.DataFrame]:
+    """How many texts there were; and the distinct rejected ones, with label and count."""
+    total, found = 0, {}
+    for verdicts in detector.predict_chunks(in_chunks(checked_column(texts, "texts"))):
+        total += len(verdicts)
+        rejected = verdicts[verdicts["is_ood"]]
+        for text, label in zip(rejected["text"], rejected["label"].tolist(), strict=True):
+            if not is_blank(text):
+                found.setdefault(duplicate_key(text), [text, label, 0])[2] += 1
+        if len(found) > MAX_REJECTED:
+            raise InputError(f"over {MAX_REJECTED:,} distinct texts are rejected: take a sample")
+    return total, pd.DataFrame(list(found.values()), columns=["text", "label", "count"])
+
+
+def _key_phrases(roles: pd.DataFrame, role: str) -> dict[int, list[str]]:
+    """For each group, those that are frequent in it and rare in the others."""
+    counts: dict[int, Counter[str]] = {}
+    for text, spans, group in zip(roles["text"], roles[role], roles["group"], strict=True):
+        phrases = dict.fromkeys(text[start:end].lower() for start, end in spans)
+        counts.setdefault(group, Counter()).update(p for p in phrases if not _EMPTY.fullmatch(p))
+    overall = sum(counts.values(), Counter[str]())
+    return {
+        group: sorted(own, key=lambda p: (-(own[p] ** 2) / (overall[p] + 1), len(p)))[:SHOWN]
+        for group, own in counts.items()
+    }

@@ -1,0 +1,188 @@
+"""Augmentations, losses and metrics of slot filling."""
+
+import math
+from random import Random
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from seqeval.metrics import classification_report, f1_score, precision_score, recall_score
+
+from srlood.data.bio import Sentence, Slot, checked_sentence, slots_of
+from srlood.slots import noise
+from srlood.slots.infill import value_between
+from srlood.slots.losses import slot_level_loss, stability_loss, word_level_loss
+from srlood.slots.metrics import clean_scores, measure
+from srlood.slots.settings import METHODS, SlotSettings
+from srlood.slots.splitting import WINDOW, Splitter
+from srlood.slots.variants import Variants, as_learnt
+
+quick = settings(max_examples=60, derandomize=True, deadline=None)
+WORDS = st.text("abeoslt019é'&", min_size=1, max_size=9)
+TAGS = ["O", "B-a", "I-a", "B-b", "I-b"]
+
+
+@st.composite
+def sentences(draw, most=6):
+    parts = st.tuples(st.sampled_from([None, "a", "b"]), st.lists(WORDS, min_size=1, max_size=3))
+    words, tags = [], []
+    for name, value in draw(st.lists(parts, min_size=1, max_size=most)):
+        words += value
+        tags += [f"{'I' if n else 'B'}-{name}" if name else "O" for n in range(len(value))]
+    return Sentence(words, tags)
+
+
+def assert_well_formed(sentence):
+    assert checked_sentence(*sentence, str) == sentence
+    assert " ".join(sentence.words).split() == sentence.words
+
+
+def outline(sentence):
+    """Its slot types and O tags in order, whatever the values' lengths."""
+    return [tag for tag in sentence.tags if tag[0] != "I"]
+
+
+@quick
+@given(st.lists(sentences(), min_size=1, max_size=4), st.sampled_from(list(METHODS)), st.integers())
+def test_tags_stay_aligned_in_every_variant(batch, method, seed):
+    options = SlotSettings(method=method, backbone="bilstm", vectors="any")
+    drawn = Variants(batch, None, options).draw(list(range(len(batch))), Random(seed))
+    assert drawn[: len(batch)] == batch and len(drawn) == len(batch) * (
+        1 + len(METHODS[method].noises)
+    )
+    for number, variant in enumerate(drawn):
+        original = batch[number % len(batch)]
+        assert_well_formed(variant)
+        assert outline(variant) == outline(original)
+        assert METHODS[method].swap or variant.tags == original.tags
+
+
+@quick
+@given(sentences(), st.lists(WORDS, min_size=1, max_size=8))
+def test_a_filling_takes_its_slots_place_and_type(sentence, value):
+    for slot in slots_of(sentence.tags):
+        refilled = sentence.refilled(slot, value)
+        assert_well_formed(refilled)
+        assert outline(refilled) == outline(sentence)
+        assert Slot(slot.type, slot.start, slot.start + len(value)) in slots_of(refilled.tags)
+        assert refilled.words[slot.start :][: len(value)] == value
+
+
+@quick
+@given(st.lists(sentences(), min_size=20, max_size=40))
+def test_long_sentences_are_cut_between_slots(parts):
+    whole = Sentence(*(sum(column, []) for column in zip(*parts, strict=True)))
+    cut = as_learnt([whole])
+    assert max(len(part.words) for part in cut) <= WINDOW
+    assert sum((part.tags for part in cut), []) == whole.tags
+
+
+@pytest.mark.parametrize(
+    ("output", "value"),
+    [
+        ("play Let It Be by them.", ["let", "it", "be"]),
+        ("play hey jude by them", None),  # not new
+        ("play by them", None),
+        ("play something by him", None),  # the context changed
+        ("playing it by them", None),
+        ("play a b c d e f g h i by them", None),
+        ("play ( x by them", None),
+    ],
+)
+def test_a_filling_must_keep_its_context(output, value):
+    sentence = Sentence(["play", "hey", "jude", "by", "them"], ["O", "B-a", "I-a", "O", "O"])
+    assert value_between(output, sentence, Slot("a", 1, 3)) == value
+
+
+def test_typos_are_of_their_kind_and_rate():
+    words = ["sloe"] * 10
+    assert set(noise.NEIGHBOURS["s"]) == set("weadzx")
+    for kind, allowed in (
+        ("keyboard", noise.NEIGHBOURS),
+        ("ocr", {"s": "5", "l": "1", "o": "0", "e": "c"}),
+    ):
+        changed = [w for w in noise.typos(words, kind, 0.3, 0.3, Random(0)) if w != "sloe"]
+        edits = [(a, b) for word in changed for a, b in zip("sloe", word, strict=True) if a != b]
+        assert len(changed) == len(edits) == 3 and all(b in allowed[a] for a, b in edits)
+
+
+def test_synthetic_noise_has_nats_rates():
+    noisy = noise.synthetic(["aaaaa"] * 20_000, "ab", Random(0))
+    untouched = (1 - 0.2 / 3) ** 5 * (1 - 0.1 / 3 * 5 / 6) ** 6
+    assert noisy.count("aaaaa") / len(noisy) == pytest.approx(untouched, abs=0.02)
+    assert sum(map(len, noisy)) / len(noisy) == pytest.approx(5, abs=0.02)
+
+
+def test_sound_alikes():
+    spellings = {noise.sound_alike(["phone"], Random(seed))[0] for seed in range(20)}
+    assert spellings == {"fone", "phonne"}
+
+
+def test_the_contrastive_losses_match_their_formulas():
+    torch.manual_seed(0)
+    h = torch.nn.functional.normalize(torch.randn(4, 3, 5), dim=2)
+
+    def e(a, b):
+        return math.exp(a @ b / 0.1)
+
+    every = [(version, row) for version in range(4) for row in range(3)]
+    terms = [
+        -math.log(e(h[i], h[p]) / sum(e(h[i], h[k]) for k in every if k != i))
+        for i in every
+        for p in every
+        if p != i and p[1] == i[1]
+    ]
+    assert word_level_loss(h, 0.1).item() == pytest.approx(sum(terms) / len(terms), rel=1e-4)
+    terms = [-math.log(e(h[0, i], h[1, i]) / sum(e(h[0, i], x) for x in h[1])) for i in range(3)]
+    assert slot_level_loss(h[0], h[1], 0.1).item() == pytest.approx(sum(terms) / 3, rel=1e-4)
+
+
+def test_stability_is_the_divergence_from_a_fixed_clean_side():
+    clean = torch.tensor([[[0.5, 0.5], [0.9, 0.1]]]).log().requires_grad_()
+    noisy = torch.tensor([[[0.25, 0.75], [0.1, 0.9]]]).log().requires_grad_()
+    loss = stability_loss(clean, noisy, torch.tensor([[True, False]]))
+    loss.backward()
+    assert loss.item() == pytest.approx(0.5 * math.log(2) + 0.5 * math.log(2 / 3))
+    assert clean.grad is None
+
+
+@pytest.mark.filterwarnings("ignore")
+@quick
+@given(st.lists(st.lists(st.tuples(*[st.sampled_from(TAGS)] * 2), min_size=1), min_size=1))
+def test_f1_matches_seqeval(pairs):
+    found, wanted = ([[pair[side] for pair in row] + ["B-a"] for row in pairs] for side in (0, 1))
+    ours, by_type = (
+        clean_scores(found, wanted, ["a"]),
+        classification_report(wanted, found, output_dict=True),
+    )
+    for name, metric in (
+        ("f1", f1_score),
+        ("precision", precision_score),
+        ("recall", recall_score),
+    ):
+        assert ours[name] == pytest.approx(100 * metric(wanted, found))
+    assert ours["f1_ov"] == pytest.approx(100 * by_type["a"]["f1-score"])
+
+
+def test_noise_costs_a_lookup_table_what_it_should():
+    def look_up(sentences):
+        return [["B-a" if word == "phone" else "O" for word in words] for words in sentences]
+
+    scores = measure(look_up, [Sentence(["phone"], ["B-a"])] * 2000)
+    survivors = (1 - 0.2 / 3) ** 5 * (1 - 0.1 / 3 * 5 / 6) ** 6
+    assert (scores["f1"], scores["f1_unseen_noise"]) == (100, 0)
+    assert scores["f1_noise"] == pytest.approx(200 * survivors / (1 + survivors), abs=1.5)
+
+
+@pytest.mark.parametrize(
+    ("training", "expected"),
+    [
+        ("plain words $5", "Isn’t John's 9:30 show $1,000 R&B Paris"),
+        ("is n't john 's , $ 5 , 6", "Is n’t John 's 9:30 show $ 1,000 , R&B , Paris"),
+    ],
+)
+def test_raw_text_is_split_like_the_training_words(training, expected):
+    splitter = Splitter.like([Sentence(training.split(), ["O"] * len(training.split()))])
+    text = ' Isn’t John\'s "9:30 show" $1,000,  (R&B),Paris?! '
+    assert [text[start:end] for start, end in splitter.spans(text)] == expected.split()

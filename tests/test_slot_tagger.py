@@ -1,0 +1,170 @@
+import json
+from random import Random
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from conftest import SAMPLE
+from seqeval.metrics import f1_score
+
+from srlood import InputError, SlotTagger
+from srlood.data.bio import Sentence, Slot
+from srlood.data.slot_files import read_sentences, read_words_and_tags
+from srlood.settings import Schedule
+from srlood.slots.backbones import Transformer
+from srlood.slots.infill import Infiller
+from srlood.slots.settings import METHODS, SlotSettings
+from srlood.slots.splits import split_validation
+
+TRAIN, TEST = SAMPLE / "slots/train.conll", SAMPLE / "slots/test.conll"
+WORDS, TAGS = read_words_and_tags(TRAIN)
+TEXT = "Order  Pad Thai from “Golden Lotus”!"
+
+
+@pytest.fixture(scope="module")
+def tagger(encoder):
+    return SlotTagger(encoder=encoder, epochs=25, learning_rate=5e-3).fit(WORDS, TAGS)
+
+
+@pytest.fixture(scope="module")
+def vectors(tmp_path_factory):
+    path, rng = tmp_path_factory.mktemp("vectors") / "vectors.txt", np.random.default_rng(0)
+    words = sorted({word for sentence in WORDS for word in sentence})[5:] + ["null", '"', "pizzas"]
+    path.write_text("".join(f"{w} {' '.join(map(str, rng.normal(size=16)))}\n" for w in words))
+    return str(path)
+
+
+def test_slots_point_into_the_raw_text(tagger):
+    result = tagger.predict(pd.Series([TEXT, "", "?!", None], index=list("abcd")))
+    assert result.index.tolist() == list("abcd") and result["slots"].tolist()[1:] == [[], [], []]
+    slots = result["slots"]["a"]
+    assert [(s["type"], s["text"]) for s in slots] == [
+        ("dish", "Pad Thai"),
+        ("restaurant", "Golden Lotus"),
+    ]
+    assert all(
+        TEXT[s["start"] : s["end"]] == s["text"] and 0.5 < s["confidence"] <= 1 for s in slots
+    )
+    assert tagger.predict([]).columns.tolist() == ["text", "slots"]
+
+
+def test_a_text_depends_on_neither_its_batch_nor_its_spelling(tagger):
+    def confidences(texts):
+        return [slot["confidence"] for slot in tagger.predict(texts)["slots"].iloc[-1]]
+
+    alone = confidences([TEXT])
+    for texts in (
+        ["a " * 40, "hi", TEXT],
+        ["a " * 300, TEXT],
+        ["order pad thai from golden lotus"],
+    ):
+        assert confidences(texts) == pytest.approx(alone, abs=1e-4)
+
+
+def test_a_long_text_is_tagged_to_its_end(tagger):
+    text = "add pad thai to my order " * 200
+    assert tagger.predict([text])["slots"][0][-1]["start"] > len(text) - 60
+
+
+def test_typos_cost_the_default_less_than_plain_training(tagger):
+    plain = SlotTagger(**tagger.settings.model_dump() | {"method": "crf"}).fit(WORDS, TAGS)
+    ours, theirs = (t.evaluate(*read_words_and_tags(TEST)) for t in (tagger, plain))
+    assert ours["f1_noise"] > theirs["f1_noise"] + 5
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_learns_and_survives_saving(method, encoder, vectors, monkeypatch, tmp_path):
+    # A random BART writes nothing usable, so here each sentence's variant is itself.
+    monkeypatch.setattr(Infiller, "load", lambda name: Infiller(None, None))
+    monkeypatch.setattr(Infiller, "refill", lambda self, sentences, settings: sentences)
+    options = {"backbone": "bilstm", "vectors": vectors, "encoder": encoder, "epochs": 8}
+    tagger = SlotTagger(method=method, head_learning_rate=0.02, **options).fit(WORDS, TAGS)
+    assert f1_score(TAGS, tagger.tag(WORDS)) > 0.8
+    tagger.save(tmp_path / "model")
+    texts = [TEXT, "ordr pizzas from teh copper ketle"]
+    pd.testing.assert_frame_equal(
+        SlotTagger.load(tmp_path / "model").predict(texts), tagger.predict(texts)
+    )
+
+
+def test_a_pushed_word_moves_all_its_pieces_and_no_others(encoder):
+    backbone = Transformer.untrained(SlotSettings(encoder=encoder), [])
+    inputs = backbone.inputs([["my", "zqxj", "order"], ["zqxj"]])
+    moved = backbone.spread(torch.tensor([[False, True, False], [True, False, False]]), *inputs)
+    for ids, flags in zip(inputs[0], moved, strict=True):
+        assert backbone.tokenizer.decode(ids[flags].tolist(), False) == " zqxj"
+
+
+def test_the_infiller_learns_to_write_values_into_slots(infiller):
+    rng, dishes = Random(0), [["soup"], ["fried", "rice"], ["cake"]]
+    frame = Sentence(["order", "x", "please"], ["O", "B-dish", "O"])
+    sentences = [frame.refilled(Slot("dish", 1, 2), rng.choice(dishes)) for _ in range(200)]
+    model = Infiller.load(infiller)
+    model.adapt(sentences, Schedule(epochs=20, batch_size=16, learning_rate=5e-3))
+    refilled = model.refill([*sentences[:20], Sentence(["hi"], ["O"])], SlotSettings())
+    assert refilled.pop() == (["hi"], ["O"])
+    assert all(
+        (s.words[0], s.words[-1], s.tags[1]) == ("order", "please", "B-dish") for s in refilled
+    )
+    assert sum(sentence in sentences for sentence in refilled) > 15
+    assert sum(new != old for new, old in zip(refilled, sentences, strict=False)) > 15
+
+
+def test_held_out_sentences_have_no_copy_in_training_and_take_no_type_away():
+    sentences = read_sentences(TRAIN) + [Sentence(["once"], ["B-rare"])]
+    shouted = [Sentence([w.upper() for w in words], tags) for words, tags in sentences]
+    training, held_out = split_validation(sentences + shouted, None, seed=0)
+    texts = [{" ".join(s.words).lower() for s in part} for part in (training, held_out)]
+    assert texts[1] and not texts[0] & texts[1] and "once" in texts[0]
+
+
+def test_the_commands_match_python(srlood, encoder, tmp_path):
+    model = tmp_path / "model"
+    for _ in range(2):  # the second replaces the first
+        assert (
+            srlood("slots", "fit", TRAIN, "--out", model, "--encoder", encoder, "--epochs", 6) == ""
+        )
+    tagger, (words, tags) = (
+        SlotTagger(encoder=encoder, epochs=6).fit(WORDS, TAGS),
+        read_words_and_tags(TEST),
+    )
+    (tmp_path / "in.txt").write_text(f"{TEXT}\n\n")
+    rows = list(
+        map(json.loads, srlood("slots", "predict", model, tmp_path / "in.txt").splitlines())
+    )
+    assert rows == tagger.predict([TEXT, ""]).to_dict("records")
+    srlood("slots", "predict", model, tmp_path / "in.txt", "--output", tmp_path / "out.parquet")
+    assert pd.read_parquet(tmp_path / "out.parquet")["slots"].map(list).tolist() == [
+        r["slots"] for r in rows
+    ]
+    scores = json.loads(srlood("slots", "evaluate", model, TEST, "--json", "--open-type", "dish"))
+    assert scores["f1"] == pytest.approx(100 * f1_score(tags, tagger.tag(words)), abs=0.01)
+    assert scores["f1_ov"] == scores["types"]["dish"]["f1"]
+    assert "f1_noise" in srlood("slots", "evaluate", model, TEST)
+
+
+def test_bad_input_is_named_and_loses_nothing(srlood, tagger, saved, tmp_path):
+    tagger.save(model := tmp_path / "model")
+    (tmp_path / "other.conll").write_text("paris B-city\n")
+    (tmp_path / "cases.conll").write_text("a B-city\nb B-City\n")
+    (tmp_path / "none.conll").write_text("a O\n")
+    new = ["--out", tmp_path / "new"]
+    for arguments, message in [
+        (["fit", TRAIN, "--out", saved], "aren't part of a slot tagger"),
+        (["fit", tmp_path / "other.conll", *new], "10 different sentences"),
+        (["fit", tmp_path / "cases.conll", *new], "differ only in letter case"),
+        (["fit", tmp_path / "none.conll", *new], "every tag is O"),
+        (["fit", TRAIN, *new, "--validation", TRAIN], "aren't among the training"),
+        (["fit", TRAIN, *new, "--method", "love"], "needs the backbone bilstm"),
+        (["predict", saved, SAMPLE / "far.csv"], "isn't a saved slot tagger"),
+        (["predict", model, SAMPLE / "far.csv", "--output", model / "out.csv"], "apart"),
+        (["evaluate", model, tmp_path / "other.conll"], "aren't the tagger's"),
+        (["evaluate", model, TEST, "--open-type", "dsh"], "aren't among the slot types"),
+    ]:
+        assert message in srlood("slots", *arguments, status=2)
+    (model / "slots/model.safetensors").write_bytes(b"")
+    with pytest.raises(InputError, match="damaged"):
+        SlotTagger.load(model)
+    with pytest.raises(InputError, match="isn't fitted"):
+        SlotTagger().predict(["a"])
