@@ -2,7 +2,7 @@ PYTHON ?= python3
 # DVC's stages take `python` from PATH.
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: run test lint setup
+.PHONY: run test lint check-wheel setup
 
 run: setup
 	.venv/bin/dvc repro
@@ -14,6 +14,9 @@ lint: setup
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
+
+check-wheel: setup
+	tests/check_install.sh
 
 setup: .venv/installed
 

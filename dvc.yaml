@@ -32,6 +32,7 @@ stages:
       - srlood/batching.py
       - srlood/data/spelling.py
       - srlood/encoders.py
+      - srlood/ood/classifier.py
       - srlood/ood/inputs.py
       - srlood/roles/allennlp.py
       - srlood/roles/allennlp_worker.py
@@ -41,6 +42,7 @@ stages:
       - srlood/roles/sentences.py
       - srlood/roles/tagger.py
       - srlood/roles/weights
+      - srlood/words.py
     params:
       - annotate
       # These decide how much of a text the model reads.
@@ -63,12 +65,14 @@ stages:
       - data/roles/${item.dataset}/train.parquet
       - data/roles/${item.dataset}/validation.parquet
       - srlood/batching.py
+      - srlood/contrast.py
       - srlood/data/cells.py
       - srlood/data/spelling.py
       - srlood/data/splits.py
       - srlood/encoders.py
       - srlood/hardware.py
       - srlood/ood/classifier.py
+      - srlood/ood/extractor.py
       - srlood/ood/inputs.py
       - srlood/ood/losses.py
       - srlood/ood/model.py
@@ -93,9 +97,11 @@ stages:
       - data/roles/${item.dataset}
       - models/${item.dataset}-${item.method.name}-${item.seed}/classifier
       - srlood/batching.py
+      - srlood/contrast.py
       - srlood/encoders.py
       - srlood/hardware.py
       - srlood/ood/classifier.py
+      - srlood/ood/extractor.py
       - srlood/ood/features.py
       - srlood/ood/inputs.py
       - srlood/ood/model.py
@@ -115,6 +121,7 @@ stages:
       - srlood/data/spelling.py
       - srlood/data/splits.py
       - srlood/ood/calibration.py
+      - srlood/ood/features.py
       - srlood/ood/fit_settings.py
       - srlood/ood/reference.py
       - srlood/ood/scorers.py
@@ -140,7 +147,9 @@ stages:
       - models/${item.dataset}-${item.method.name}-${item.seed}/classifier/manifest.json
       - srlood/data/splits.py
       - srlood/ood/calibration.py
+      - srlood/ood/features.py
       - srlood/ood/metrics.py
+      - srlood/ood/reference.py
       - srlood/ood/results.py
       - srlood/ood/scorers.py
       - srlood/ood/scoring.py

@@ -45,3 +45,16 @@ def compare(scorers_of):
     means = pd.DataFrame(rows).groupby(["method", "scorer", "dataset"], sort=False).mean()
     cells = means.apply("{0.auroc:.1f} / {0.far95:.1f}".format, axis=1)
     print(cells.unstack(sort=False).to_string())
+
+
+def spliced(table, count):
+    """`count` labelled texts, nearly all distinct: each joins halves of two texts of one class."""
+    rng, rows = np.random.default_rng(0), []
+    classes = [
+        (label, texts.str.split().tolist()) for label, texts in table.groupby("label")["text"]
+    ]
+    for row in range(count):
+        label, texts = classes[row % len(classes)]
+        first, second = (texts[n] for n in rng.integers(len(texts), size=2))
+        rows.append((" ".join(first[: len(first) // 2 + 1] + second[len(second) // 2 :]), label))
+    return pd.DataFrame(rows, columns=["text", "label"])

@@ -47,9 +47,9 @@ def test_concurrent_callers_get_their_own_answers_and_are_counted(client, detect
 
 @pytest.mark.parametrize(
     "body",
-    [b"", b"{", b"\xff", b"[]", b"{}", b'{"text": 3}', b'{"text": NaN}', b'{"txt": "a"}', b'{"texts": "a"}',
-     b'{"texts": [null]}', b'{"text": "a", "texts": []}', b'{"\\ud83d": 1}', b"[" * 5000,
-     b'{"texts": [' + b'"",' * MAX_TEXTS + b'""]}'],
+    [b"", b"{", b"\xff", b"[]", b"{}", b'{"text": 3}', b'{"text": NaN}', b'{"txt": "a"}',
+     b'{"texts": "a"}', b'{"texts": [null]}', b'{"text": "a", "texts": []}', b'{"\\ud83d": 1}',
+     b"[" * 5000, b'{"texts": [' + b'"",' * MAX_TEXTS + b'""]}'],
     ids=lambda body: repr(body[:20]),
 )  # fmt: skip
 def test_bad_requests_get_4xx(client, body):

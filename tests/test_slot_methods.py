@@ -11,7 +11,7 @@ from seqeval.metrics import classification_report, f1_score, precision_score, re
 
 from srlood.data.bio import Sentence, Slot, checked_sentence, slots_of
 from srlood.slots import noise
-from srlood.slots.infill import value_between
+from srlood.slots.infill import as_value, nucleus_sample
 from srlood.slots.losses import slot_level_loss, stability_loss, word_level_loss
 from srlood.slots.metrics import clean_scores, measure
 from srlood.slots.settings import METHODS, SlotSettings
@@ -78,21 +78,17 @@ def test_long_sentences_are_cut_between_slots(parts):
     assert sum((part.tags for part in cut), []) == whole.tags
 
 
-@pytest.mark.parametrize(
-    ("output", "value"),
-    [
-        ("play Let It Be by them.", ["let", "it", "be"]),
-        ("play hey jude by them", None),  # not new
-        ("play by them", None),
-        ("play something by him", None),  # the context changed
-        ("playing it by them", None),
-        ("play a b c d e f g h i by them", None),
-        ("play ( x by them", None),
-    ],
-)
-def test_a_filling_must_keep_its_context(output, value):
-    sentence = Sentence(["play", "hey", "jude", "by", "them"], ["O", "B-a", "I-a", "O", "O"])
-    assert value_between(output, sentence, Slot("a", 1, 3)) == value
+def test_a_filling_must_be_new_and_a_few_plain_words():
+    assert as_value(" Let It Be.", ["hey", "jude"]) == ["let", "it", "be"]
+    for written in (" Hey Jude", "", " a b c d e f g h i", " ( x", " a<s>"):
+        assert as_value(written, ["hey", "jude"]) is None
+
+
+def test_sampling_keeps_the_likeliest_nine_tenths():
+    torch.manual_seed(0)
+    tokens = nucleus_sample(torch.tensor([0.03, 0.5, 0.05, 0.3, 0.12]).log().expand(20_000, -1))
+    shares = (tokens.bincount(minlength=5) / len(tokens)).tolist()
+    assert shares == pytest.approx([0, 0.5 / 0.92, 0, 0.3 / 0.92, 0.12 / 0.92], abs=0.01)
 
 
 def test_typos_are_of_their_kind_and_rate():

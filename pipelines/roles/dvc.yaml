@@ -20,6 +20,7 @@ stages:
       - srlood/roles/network.py
       - srlood/roles/train.py
       - srlood/training.py
+      - srlood/words.py
     params:
       - pipelines/roles/params.yaml: [train]
     outs: [models/tagger.safetensors]
@@ -34,5 +35,6 @@ stages:
       - srlood/roles/network.py
       - srlood/roles/scores.py
       - srlood/roles/weights/__init__.py
+      - srlood/words.py
     metrics:
       - metrics/roles.json: {cache: false}

@@ -40,6 +40,7 @@ class RunEntry(Settings):
 class Adaptation(Schedule):
     model: str
     text: str  # twitter, or a file of tagged sentences
+    max_texts: int | None = Field(None, ge=2)  # drawn at random
 
 
 class Preset(Settings):

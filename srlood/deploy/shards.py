@@ -16,6 +16,7 @@ from srlood.storage import atomic_folder
 
 # Read when Ray is imported or started: a local cluster stays on loopback, and reports to nobody.
 _LOCAL = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+_QUIET = {"RAY_BACKEND_LOG_LEVEL": "fatal"}
 
 
 class _Worker:
@@ -75,7 +76,7 @@ def predict_shards(
 
 @contextmanager
 def _cluster(address: str | None) -> Iterator[Any]:
-    with patch.dict(os.environ, {} if address else _LOCAL):
+    with patch.dict(os.environ, _QUIET | ({} if address else _LOCAL)):
         with extra_needed("ray"):
             import ray
             import ray.data

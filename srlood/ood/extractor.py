@@ -56,6 +56,8 @@ def in_batches(
 ) -> list[np.ndarray]:
     """Apply `step` to batches of `inputs`, or of these rows, and return its results in order."""
     rows = np.arange(len(inputs.ids.lengths)) if rows is None else rows
+    if len(rows) == 1:  # spares a lone text the bookkeeping, a tenth of its time
+        return list(step(*inputs.collate(rows)))
     results: list[np.ndarray] = []
     with tqdm(total=len(rows), unit=" texts", leave=False, disable=None, delay=5) as bar:
         for places in inference_batches(inputs.ids.lengths[rows], device_type):

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
@@ -10,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 from tqdm import tqdm
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, PreTrainedModel
 
@@ -33,16 +35,25 @@ HELD_OUT = 200  # sentences, to follow the adaptation by
 _WORD = re.compile(r"\w+(?:['&:-]\w+)*|&")
 
 
-def value_between(output: str, sentence: Sentence, slot: Slot) -> list[str] | None:
-    """What stands between the slot's two contexts, if both were kept and it is a new value."""
-    left, right = (" ".join(w) for w in (sentence.words[: slot.start], sentence.words[slot.end :]))
-    gap = re.fullmatch(rf"{re.escape(left)}(.*?){re.escape(right)}\W*", output.lower(), re.DOTALL)
-    if not gap or (left and gap[1][:1] != " ") or (right and gap[1][-1:] != " "):
-        return None
-    words = gap[1].strip(" .!?").split()
-    is_new = words != sentence.words[slot.start : slot.end]
+def as_value(written: str, old: list[str]) -> list[str] | None:
+    """What BART wrote into a gap, if it is a new value of a few plain words."""
+    words = written.lower().strip(" .!?").split()
     fits = 1 <= len(words) <= MAX_VALUE_WORDS and all(map(_WORD.fullmatch, words))
-    return words if is_new and fits else None
+    return words if fits and words != old else None
+
+
+def nucleus_sample(logits: Tensor) -> Tensor:
+    """Top-p sampling. Drawing again what falls outside gives the same as sorting 50,000 tokens
+    for every row, in a tenth of the time on a CPU."""
+    chances = logits.float().softmax(1)
+    totals, tokens = chances.cumsum(1), chances.new_zeros(len(chances), 1, dtype=torch.long)
+    waiting = torch.arange(len(chances), device=chances.device)
+    while len(waiting):
+        drawn = torch.searchsorted(totals, torch.rand_like(totals[:, -1:]) * totals[:, -1:])
+        tokens[waiting] = drawn
+        outside = (chances * (chances > chances.gather(1, drawn))).sum(1) >= TOP_P
+        waiting, chances, totals = waiting[outside], chances[outside], totals[outside]
+    return tokens[:, 0]
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,10 +65,10 @@ class Infiller:
     @memory_advice()
     def load(cls, name: str) -> Self:
         tokenizer = fetch_pretrained(AutoTokenizer, name)
-        if not tokenizer.mask_token:
-            raise InputError(f"{name!r} has no mask token: choose a BART as the infiller")
         model = fetch_pretrained(AutoModelForSeq2SeqLM, name, dtype=torch.float32)
-        return cls(model.to(best_device()), tokenizer)
+        if model.config.model_type != "bart":
+            raise InputError(f"{name!r} isn't a BART, as the infiller must be")
+        return cls(model.to(best_device()).eval(), tokenizer)
 
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder)
@@ -115,44 +126,63 @@ class Infiller:
         wanted = len(chosen)
         with seeded(settings.seed), tqdm(total=wanted, leave=False, disable=None) as bar:
             for _ in range(TRIES):
-                waiting = np.array(list(chosen), np.int64)
-                lengths = np.array([len(sentences[row].words) for row in waiting], np.int64)
-                for places in inference_batches(lengths + MAX_VALUE_PIECES, self.model.device.type):
-                    rows = waiting[places].tolist()
-                    outputs = self._sample([sentences[r] for r in rows], [chosen[r] for r in rows])
-                    for row, output in zip(rows, outputs, strict=True):
-                        if value := value_between(output, sentences[row], chosen[row]):
+                for rows in self._batches(sentences, chosen):
+                    written = self._write([sentences[r] for r in rows], [chosen[r] for r in rows])
+                    for row, text in zip(rows, written, strict=True):
+                        _, start, end = chosen[row]
+                        if value := as_value(text, sentences[row].words[start:end]):
                             results[row] = sentences[row].refilled(chosen.pop(row), value)
                             bar.update()
         log.info("wrote a new value into %d of %d sentences", wanted - len(chosen), len(sentences))
         return results
 
-    def _sample(self, sentences: list[Sentence], slots: list[Slot]) -> list[str]:
-        device = self.model.device
-        ids, mask = (tensor.to(device) for tensor in self._masked(sentences, slots))
-        # The words before the mask are the input's own first tokens.
-        before = (ids == self.tokenizer.mask_token_id).cumsum(1) == 0
-
-        def keep_left_context(written: Tensor, scores: Tensor) -> Tensor:
-            place = written.shape[1] - 1  # the decoder starts on a token of its own
-            if place >= ids.shape[1]:
-                return scores
-            forced = torch.full_like(scores, -torch.inf).scatter(1, ids[:, place, None], 0)
-            return torch.where(before[:, place, None], forced, scores)
-
-        with mixed_precision(device):
-            written = self.model.generate(
-                input_ids=ids,
-                attention_mask=mask,
-                logits_processor=[keep_left_context],
-                max_new_tokens=ids.shape[1] + MAX_VALUE_PIECES,
-                do_sample=True,
-                top_p=TOP_P,
-                top_k=0,
-                # BART's own defaults are for summaries.
-                num_beams=1,
-                no_repeat_ngram_size=0,
-                early_stopping=False,
+    def _batches(self, sentences: list[Sentence], slots: dict[int, Slot]) -> list[list[int]]:
+        """Of rows with equally many tokens before their slot."""
+        groups = defaultdict(list)
+        for row, slot in slots.items():
+            before = " ".join(sentences[row].words[: slot.start])
+            groups[len(self.tokenizer(before)["input_ids"])].append(row)
+        return [
+            [rows[place] for place in places]
+            for rows in groups.values()
+            for places in inference_batches(
+                np.array([len(sentences[row].words) for row in rows]), self.model.device.type
             )
-        options = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
-        return list(self.tokenizer.batch_decode(written, **options))
+        ]
+
+    @torch.no_grad()
+    def _write(self, sentences: list[Sentence], slots: list[Slot]) -> list[str]:
+        """What BART writes after the words before the mask, until it reaches those after it.
+
+        Not `generate`, which would go on computing every row until the last one has finished.
+        """
+        model, written = self.model, [""] * len(sentences)
+        ids, mask = (tensor.to(model.device) for tensor in self._masked(sentences, slots))
+        gap = int((ids[0] == self.tokenizer.mask_token_id).int().argmax())
+        if gap + 1 >= MAX_PIECES or not gap:
+            return written
+        fed = F.pad(ids[:, :gap], (1, 0), value=model.config.decoder_start_token_id)
+        rows, values, cache = torch.arange(len(ids), device=ids.device), ids[:, :0], None
+        with mixed_precision(model.device):
+            source = model.get_encoder()(ids, mask).last_hidden_state
+            for _ in range(MAX_VALUE_PIECES + 1):
+                # By position, since transformers is renaming the cache's keyword.
+                step = model.get_decoder()(
+                    fed, None, source[rows], mask[rows], cache, use_cache=True
+                )
+                tokens = nucleus_sample(
+                    model.lm_head(step.last_hidden_state[:, -1]) + model.final_logits_bias
+                )
+                reached = tokens == ids[rows, gap + 1]
+                for row, value in zip(
+                    rows[reached].tolist(), values[reached].tolist(), strict=True
+                ):
+                    text = self.tokenizer.decode(value, clean_up_tokenization_spaces=False)
+                    written[row] = text if gap == 1 or text[:1] == " " else ""  # not a word's tail
+                going = (~reached & (tokens != self.tokenizer.eos_token_id)).nonzero()[:, 0]
+                if not len(going):
+                    break
+                fed, rows, cache = tokens[going, None], rows[going], step.past_key_values
+                values = torch.cat([values[going], fed], 1)
+                cache.batch_select_indices(going)
+        return written
