@@ -128,7 +128,9 @@ def lay_out(folder):
     )
     write_params("params.yaml", {"source": TEXTS, "ood": ["data/own/ood.csv"]}, methods=methods)
     write_params("pipelines/slots/params.yaml", {"source": "data/own/slots"}, runs=runs)
-    timed(["dvc", "init", "--no-scm"], folder)
+    (folder / ".dvc").mkdir()
+    shutil.copy(ROOT / ".dvc/config", folder / ".dvc")
+    timed(["git", "init"], folder)
 
 
 def write_inputs(folder, banking, snips, size):

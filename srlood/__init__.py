@@ -1,5 +1,6 @@
 """Text classifiers that can say "none of these"."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,9 @@ if TYPE_CHECKING:
     from srlood.slots.tagger import SlotTagger
 
 __all__ = ["Detector", "InputError", "RoleTagger", "SlotTagger", "discover", "evaluate", "export"]
+
+# ONNX Runtime reports to Microsoft unless this is set before it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # Lazy, so that `srlood --help` and the light stages don't pay for importing torch.
 _MODULES = {

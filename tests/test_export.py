@@ -87,6 +87,15 @@ def test_int8_that_changes_too_much_is_dropped(detector, monkeypatch, caplog):
     assert "int8 changes too much" in caplog.text
 
 
+def test_onnx_runtimes_telemetry_is_off(exact, tmp_path):
+    """When it is on, it leaves a device's identifier under the home folder."""
+    exact.save(tmp_path / "export")
+    (home := tmp_path / "home").mkdir()
+    command = [sys.executable, "-m", "srlood", "predict", tmp_path / "export", SAMPLE / "far.csv"]
+    subprocess.check_output(command, env={"HOME": str(home), "PYTHONPATH": str(ROOT)})
+    assert not list(home.iterdir())
+
+
 def test_the_gate():
     good = exporting.Agreement(1000, verdicts=99, labels=99, auroc_shift=-0.19)
     worse = [{"verdicts": 98.9}, {"labels": 98.9}, {"auroc_shift": -0.2}, {"auroc_shift": 0.2}]

@@ -16,7 +16,7 @@ from srlood.storage import atomic_folder
 
 # Read when Ray is imported or started: a local cluster stays on loopback, and reports to nobody.
 _LOCAL = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
-_QUIET = {"RAY_BACKEND_LOG_LEVEL": "fatal"}
+_QUIET = {"RAY_BACKEND_LOG_LEVEL": "fatal"}  # or Ray logs an error about its own actors
 
 
 class _Worker:

@@ -105,7 +105,8 @@ def discover(detector: Detector, texts: Iterable[str], groups: int | None = None
 
 def _rejected(detector: Detector, texts: Iterable[str]) -> tuple[int, pd.DataFrame]:
     """How many texts there were; and the distinct rejected ones, with label and count."""
-    total, found = 0, {}
+    total = 0
+    found: dict[str, list[Any]] = {}
     for verdicts in detector.predict_chunks(in_chunks(checked_column(texts, "texts"))):
         total += len(verdicts)
         rejected = verdicts[verdicts["is_ood"]]
