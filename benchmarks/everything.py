@@ -127,7 +127,7 @@ def lay_out(folder):
         [{"method": "light", "seed": 0, "reads": "texts"}],
     )
     write_params("params.yaml", {"source": TEXTS, "ood": ["data/own/ood.csv"]}, methods=methods)
-    write_params("pipelines/slots/params.yaml", {"source": "data/own/slots"}, runs=runs)
+    write_params("pipelines/slots/params.yaml", {"source": "data/own/slots"}, runs=runs, adapt=None)
     (folder / ".dvc").mkdir()
     shutil.copy(ROOT / ".dvc/config", folder / ".dvc")
     timed(["git", "init"], folder)

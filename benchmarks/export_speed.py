@@ -45,7 +45,7 @@ def main():
     known, ood = data["test"]["text"].tolist(), data["ood"]["text"].tolist()
     exported = export(original, known=data["validation"]["text"])
     texts = pd.Series(known + ood).sample(frac=1, random_state=0).tolist()[:3000]
-    precision = exported.parts[0].precision
+    precision = exported.parts.classifier.precision
     print(f"{precision}, on test texts: {Agreement.of(original, exported, known, ood)}")
     together, alone = exported.predict(texts), pd.concat(one_at_a_time(exported.predict)(texts))
     changed = (together["is_ood"] != alone["is_ood"].to_numpy()).sum()

@@ -11,6 +11,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
+from threading import Thread
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,7 @@ def main():
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             port = int(re.search(r":(\d+) ", server.stderr.readline())[1])
+            Thread(target=server.stderr.read, daemon=True).start()  # a full pipe would block it
             call(port, texts[:1])
             for callers in options.callers:
                 start = time.perf_counter()

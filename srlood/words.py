@@ -12,7 +12,7 @@ from srlood.batching import Ragged
 MAX_PIECES = 510  # of a sentence
 
 
-class Sentences:
+class WordPieces:
     """Sentences of words, as word pieces."""
 
     def __init__(self, tokenizer: Tokenizer, sentences: Sequence[Sequence[str]]) -> None:

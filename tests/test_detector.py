@@ -218,3 +218,11 @@ def test_the_default_detector_knows_its_classes_from_the_rest(support, far):
     detector = Detector(epochs=2).fit(training["text"], training["label"])
     figures = evaluate(detector, test["text"], test["label"], far).to_dict()
     assert figures["accuracy"] > 80 and figures["auroc"] > 95
+
+
+def test_a_loaded_detector_outlives_its_folder(saved, detector, far, tmp_path, monkeypatch):
+    expected = detector.predict(far, explain=True)["least_familiar"].tolist()
+    loaded = Detector.load(shutil.copytree(saved, tmp_path / "model"))
+    shutil.rmtree(tmp_path / "model")
+    monkeypatch.delattr("srlood.roles.tagger.RoleTagger.pretrained")
+    assert loaded.predict(far, explain=True)["least_familiar"].tolist() == expected

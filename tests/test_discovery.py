@@ -31,7 +31,7 @@ def test_groups_are_described_and_their_labels_teach_a_new_detector(
     real.save(saved := tmp_path / "saved")
     things = ["a violin", "the drums", "a flute", "the harp", "a cello", "the tuba"]
     texts = [
-        f"{who} plays {thing} superbly" for who in ("Mozart", "Bach", "Zoë") for thing in things
+        f"@{who} plays {thing} superbly" for who in ("Mozart", "Bach", "Zoë") for thing in things
     ]
     texts += [f"{n} volcanoes erupted zzz 火山 {n}" for n in range(12)]
     texts += [texts[0].upper(), ""]
@@ -57,9 +57,19 @@ def test_groups_are_described_and_their_labels_teach_a_new_detector(
     table["label"] = table["group"].map({verbs["plays"]["group"]: "music"})
     table.to_csv(tmp_path / "new.csv")
     assert "may hold your labels" in srlood(*arguments, status=2)
-    files = [SAMPLE / "support.csv", tmp_path / "new.csv"]
+    pd.read_csv(SAMPLE / "support.csv", header=0, names=["a", "b"]).to_csv(tmp_path / "old.csv")
+    files = [
+        tmp_path / "old.csv",
+        tmp_path / "new.csv",
+        "--text-column",
+        "a",
+        "--label-column",
+        "b",
+    ]
     srlood("fit", *files, "--out", tmp_path / "model", "--encoder", encoder, "--epochs", 1)
-    assert set(Detector.load(tmp_path / "model").classes) == {*real.classes, "music"}
+    taught = Detector.load(tmp_path / "model")
+    assert set(taught.classes) == {*real.classes, "music"}
+    assert set(taught.fitted_texts["text"]) & set(texts)
 
 
 def test_nothing_rejected_and_bad_input(detector):

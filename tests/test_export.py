@@ -14,6 +14,16 @@ from srlood.deploy.quantise import round_weights
 from srlood.ood.scorers import SCORERS
 
 NEAR = pd.read_csv(SAMPLE / "near.csv")["text"].tolist()
+ENDINGS = [
+    "please",
+    "thanks",
+    "thank you",
+    "can you help",
+    "regards",
+    "any news",
+    "cheers",
+    "hello",
+]
 LONG = "my order " * 400
 
 
@@ -30,7 +40,7 @@ def test_fp32_gives_the_same_results_with_every_scorer(detector, exact, far):
     )
     for scorer in SCORERS:
         old, new = (
-            d.parts[1].score(d.parts[0].extract(d.inputs_of(far)), scorer)
+            d.parts.scoring.score(d.parts.classifier.extract(d.inputs_of(far)), scorer)
             for d in (detector, exact)
         )
         np.testing.assert_allclose(new, old, rtol=1e-3, atol=1e-3, err_msg=scorer)
@@ -65,12 +75,13 @@ def test_every_command_opens_an_export_and_predict_needs_no_torch(
         assert message in srlood("export", *arguments, status=2)
 
 
-def test_int8_is_close_calibrated_anew_and_blind_to_the_batch(real, far, monkeypatch):
-    monkeypatch.setattr(exporting, "LEAST_SAME", 0)  # the gate has its own tests
-    monkeypatch.setattr(exporting, "MOST_AUROC_SHIFT", 100)
-    small = export(real, known=NEAR)
-    assert small.parts[0].precision == "int8"
-    np.testing.assert_allclose(small.calibration.scores, np.sort(small.predict(NEAR)["score"]))
+def test_int8_passes_the_gate_calibrated_anew_and_blind_to_the_batch(real, far):
+    known = [f"{text} {end}" for text in real.calibration.texts for end in ENDINGS]
+    small = export(real, known=known)
+    assert small.parts.classifier.precision == "int8"
+    np.testing.assert_allclose(
+        small.calibration.scores, np.sort(small.predict(small.usable(known))["score"])
+    )
     before, after = (d.predict(NEAR + far) for d in (real, small))
     assert 0 < np.median(np.abs(before["score"] - after["score"])) < 0.02 * before["score"].std()
     alone = pd.concat(small.predict([text]) for text in far)["score"]
@@ -83,7 +94,7 @@ def test_int8_that_changes_too_much_is_dropped(detector, monkeypatch, caplog):
         return rounded // 64 * 64, scales
 
     monkeypatch.setattr("srlood.deploy.quantise.round_weights", crudely)
-    assert export(detector, known=NEAR).parts[0].precision == "fp32"
+    assert export(detector, known=NEAR).parts.classifier.precision == "fp32"
     assert "int8 changes too much" in caplog.text
 
 

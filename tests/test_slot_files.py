@@ -41,6 +41,11 @@ FORMS = {
     "spreadsheet": "word,tag\n"
     + conll("{w},{t}", ",\n", lambda w: {",": '","', '"': '""""'}.get(w, w)),
     "lower-case marks": conll().replace("B-", "b-").replace("I-", "i-").replace("\tO", "\to"),
+    "a quote with its own part of speech": conll("{w}\t{w}\t{t}"),
+    "an intent first": conll("music\t{w}\t{t}"),
+    "remarks that look tagged": "# text = an e-ticket\n" + conll("{w} {t}"),
+    "identifiers for empty lines": "sentence_id;labels;words\n"
+    + "".join(f"s{n};{t};{w}\n" for n, s in enumerate(SENTENCES) for w, t in zip(*s, strict=True)),
     "BIOES": conll().replace("I-", "E-").replace("B-artist", "S-artist"),
 }
 
@@ -65,6 +70,7 @@ def test_json_lines(tmp_path):
         ("a.conll", "a\tO\nb\nc\tO\n", "line 2 has 1 column"),
         ("a.conll", "a O\nnew york B-city\nc O\n", "line 2 has 3 columns"),
         ("a.conll", "a\tO\nb\tB-\n", "line 2: 'B-' isn't a tag"),
+        ("a.conll", "a\tO\n\n#1\tcity\n", "line 3: 'city' isn't a tag"),
         ("a.conll", "\n\n", "no sentences"),
         ("a.conll", "café\tO\n".encode("latin-1"), "UTF-8"),
         ("a.jsonl", '\n{"words": ["a", "b"], "tags": ["O"]}', "line 2 has 2 words but 1 tags"),

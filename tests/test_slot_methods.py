@@ -11,11 +11,14 @@ from seqeval.metrics import classification_report, f1_score, precision_score, re
 
 from srlood.data.bio import Sentence, Slot, checked_sentence, slots_of
 from srlood.slots import noise
+from srlood.slots.backbones import BiLSTM
 from srlood.slots.infill import as_value, nucleus_sample
-from srlood.slots.losses import slot_level_loss, stability_loss, word_level_loss
-from srlood.slots.metrics import clean_scores, measure
+from srlood.slots.losses import slot_level_loss, stability_loss, total_loss, word_level_loss
+from srlood.slots.metrics import measure
+from srlood.slots.model import SlotModel
+from srlood.slots.raw_text import WINDOW, Splitter
+from srlood.slots.scores import clean_scores
 from srlood.slots.settings import METHODS, SlotSettings
-from srlood.slots.splitting import WINDOW, Splitter
 from srlood.slots.variants import Variants, as_learnt
 
 quick = settings(max_examples=60, derandomize=True, deadline=None)
@@ -47,7 +50,10 @@ def outline(sentence):
 @given(st.lists(sentences(), min_size=1, max_size=4), st.sampled_from(list(METHODS)), st.integers())
 def test_tags_stay_aligned_in_every_variant(batch, method, seed):
     options = SlotSettings(method=method, backbone="bilstm", vectors="any")
-    drawn = Variants(batch, None, options).draw(list(range(len(batch))), Random(seed))
+    refilled = [s.refilled(slots_of(s.tags)[0], ["new"]) if slots_of(s.tags) else s for s in batch]
+    drawn = Variants(batch, refilled, options).draw(list(range(len(batch))), Random(seed))
+    assert drawn[-len(batch) :] == refilled
+    del drawn[-len(batch) :]
     assert drawn[: len(batch)] == batch and len(drawn) == len(batch) * (
         1 + len(METHODS[method].noises)
     )
@@ -182,3 +188,40 @@ def test_raw_text_is_split_like_the_training_words(training, expected):
     splitter = Splitter.like([Sentence(training.split(), ["O"] * len(training.split()))])
     text = ' Isn’t John\'s "9:30 show" $1,000,  (R&B),Paris?! '
     assert [text[start:end] for start, end in splitter.spans(text)] == expected.split()
+
+
+@pytest.mark.parametrize(
+    "method", ["crf", "cmda", "cmda_no_word", "nat_stability", "ovslot", "noise"]
+)
+def test_each_total_loss_is_the_sum_of_its_parts(method):
+    options = SlotSettings(method=method, backbone="bilstm", alpha=0.3, epsilon=0.01)
+    count = 1 + len(METHODS[method].noises) + METHODS[method].infill
+    words = [[f"w{row}", f"v{version}"] for version in range(count) for row in range(3)]
+    torch.manual_seed(0)
+    backbone = BiLSTM.untrained(options, words * 2)
+    model = SlotModel(backbone, ["a"], Splitter([]), options, None).eval()
+    inputs, tags = backbone.inputs(words), torch.tensor([[1, 0]] * len(words))
+    embedded = backbone.embed(*inputs)
+    scores, states = model(embedded, *inputs)
+    tagging = model.crf.loss(scores, tags, inputs[-1])
+    h = torch.nn.functional.normalize(states.mean(1), dim=1).view(count, 3, -1)
+    found = total_loss(model, tags, tags > 0, *inputs).item()
+
+    expected = tagging.mean()
+    if method == "cmda":
+        expected = expected + 0.3 * word_level_loss(h[:4], 0.1)
+    if method.startswith("cmda"):
+        expected = expected + 0.7 * slot_level_loss(h[0], h[-1], 0.1)
+    if method == "nat_stability":
+        expected = tagging[:3].mean() + stability_loss(scores[:3], scores[3:], inputs[-1][:3])
+    if method in ("ovslot", "noise"):
+        # To first order, the steepest push of the slot words adds epsilon times the slope.
+        most = 0.01 * torch.autograd.grad(expected, embedded)[0][:, 0].norm(dim=1).sum().item() / 2
+        rise = found - expected.item()
+        assert (
+            rise == pytest.approx(most, rel=0.02)
+            if method == "ovslot"
+            else 0 < abs(rise) < most / 2
+        )
+    else:
+        assert found == pytest.approx(expected.item(), abs=1e-6)

@@ -1,4 +1,6 @@
 import json
+from collections import Counter
+from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -7,15 +9,20 @@ import pytest
 import torch
 from conftest import SAMPLE
 from seqeval.metrics import f1_score
+from sklearn.metrics.pairwise import cosine_similarity
 
 from srlood import InputError, SlotTagger
 from srlood.data.bio import Sentence, Slot
 from srlood.data.slot_files import read_sentences, read_words_and_tags
 from srlood.settings import Schedule
-from srlood.slots.backbones import Transformer
-from srlood.slots.infill import Infiller
+from srlood.slots.adapt import adapt
+from srlood.slots.backbones import Transformer, love
+from srlood.slots.backbones.vectors import WordVectors
+from srlood.slots.bart import Bart
+from srlood.slots.infill import refill
 from srlood.slots.settings import METHODS, SlotSettings
 from srlood.slots.splits import split_validation
+from srlood.slots.variants import as_learnt
 
 TRAIN, TEST = SAMPLE / "slots/train.conll", SAMPLE / "slots/test.conll"
 WORDS, TAGS = read_words_and_tags(TRAIN)
@@ -63,8 +70,36 @@ def test_a_text_depends_on_neither_its_batch_nor_its_spelling(tagger):
 
 
 def test_a_long_text_is_tagged_to_its_end(tagger):
-    text = "add pad thai to my order " * 200
-    assert tagger.predict([text])["slots"][0][-1]["start"] > len(text) - 60
+    words = ["add", "pad", "thai", "to", "my", "order"] * 50
+    tags = tagger.tag([words])[0]
+    assert len(tags) == len(words) and set(tags[-48:]) != {"O"}
+    for start in (48, 96):  # each stretch is read with 8 words on both sides
+        alone = tagger.tag([words[start - 8 : start + 56]])[0]
+        assert tags[start + 2 : start + 46] == alone[10:54]
+
+
+def test_a_last_mark_is_never_read(tagger):
+    words = ["order", "pad", "thai", "from", "golden", "lotus"]
+    assert tagger.tag([[*words, "?", "!"], ["."]]) == [tagger.tag([words])[0] + ["O", "O"], ["O"]]
+    assert as_learnt([Sentence(["a", "."], ["B-x", "O"])]) == [(["a"], ["B-x"])]
+
+
+def test_the_papers_transformer_learns_and_survives_saving(encoder, tmp_path):
+    options = {"backbone": "transformer", "method": "ovslot", "epsilon": 0.1, "learning_rate": 5e-3}
+    SlotTagger(encoder=encoder, epochs=15, **options).fit(WORDS, TAGS).save(tmp_path / "model")
+    scores = SlotTagger.load(tmp_path / "model").evaluate(WORDS, TAGS)
+    assert scores["f1"] > 80 and scores["training_sentences"] == 234
+
+
+def test_love_puts_a_misspelt_word_near_its_vector(encoder, vectors, monkeypatch):
+    monkeypatch.setattr(love, "EPOCHS", 200)
+    table = WordVectors.read(Path(vectors), Counter())
+    words = [word for word in table.words if len(word) > 6]
+    guesses = love.train_imputer(table, SlotSettings(encoder=encoder)).impute(
+        [w[:-1] for w in words]
+    )
+    nearest = cosine_similarity(guesses, table.table).argmax(1)
+    assert np.mean(nearest == table.numbers(words)) > 0.5
 
 
 def test_typos_cost_the_default_less_than_plain_training(tagger):
@@ -76,8 +111,8 @@ def test_typos_cost_the_default_less_than_plain_training(tagger):
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_learns_and_survives_saving(method, encoder, vectors, monkeypatch, tmp_path):
     # A random BART writes nothing usable, so here each sentence's variant is itself.
-    monkeypatch.setattr(Infiller, "load", lambda name: Infiller(None, None))
-    monkeypatch.setattr(Infiller, "refill", lambda self, sentences, settings: sentences)
+    monkeypatch.setattr(Bart, "load", lambda name: None)
+    monkeypatch.setattr("srlood.slots.train.refill", lambda bart, sentences, *_: sentences)
     options = {"backbone": "bilstm", "vectors": vectors, "encoder": encoder, "epochs": 8}
     tagger = SlotTagger(method=method, head_learning_rate=0.02, **options).fit(WORDS, TAGS)
     assert f1_score(TAGS, tagger.tag(WORDS)) > 0.8
@@ -100,9 +135,9 @@ def test_the_infiller_learns_to_write_values_into_slots(infiller):
     rng, dishes = Random(0), [["soup"], ["fried", "rice"], ["cake"]]
     frame = Sentence(["order", "x", "please"], ["O", "B-dish", "O"])
     sentences = [frame.refilled(Slot("dish", 1, 2), rng.choice(dishes)) for _ in range(200)]
-    model = Infiller.load(infiller)
-    model.adapt(sentences, Schedule(epochs=20, batch_size=16, learning_rate=5e-3))
-    refilled = model.refill([*sentences[:20], Sentence(["hi"], ["O"])], SlotSettings())
+    model = Bart.load(infiller)
+    adapt(model, sentences, Schedule(epochs=20, batch_size=16, learning_rate=5e-3))
+    refilled = refill(model, [*sentences[:20], Sentence(["hi"], ["O"])], (), seed=0)
     assert refilled.pop() == (["hi"], ["O"])
     assert all(
         (s.words[0], s.words[-1], s.tags[1]) == ("order", "please", "B-dish") for s in refilled

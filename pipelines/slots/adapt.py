@@ -1,23 +1,20 @@
 """BART, trained further to restore the entities of informal text."""
 
-from pathlib import Path
-from random import Random
-
-from pipelines.slots.params import INFILLER, Params, run_stage
-from srlood.data.slot_corpora import load_tweets
+from pipelines.slots.params import INFILLER, PROSE, Params, leave_unused, run_stage
 from srlood.data.slot_files import read_sentences
-from srlood.slots.infill import Infiller
+from srlood.slots.adapt import adapt
+from srlood.slots.bart import Bart
 from srlood.storage import atomic_folder
 
 
 def main(params: Params) -> None:
-    settings = params.run.adapt
-    text = load_tweets() if settings.text == "twitter" else read_sentences(Path(settings.text))
-    text = Random(0).sample(text, min(len(text), settings.max_texts or len(text)))
-    infiller = Infiller.load(settings.model)
-    infiller.adapt(text, settings)
+    if not (settings := params.run.adapt):
+        leave_unused(INFILLER)
+        return
+    bart = Bart.load(settings.model)
+    adapt(bart, read_sentences(PROSE), settings)
     with atomic_folder(INFILLER) as draft:
-        infiller.save(draft)
+        bart.save(draft)
 
 
 if __name__ == "__main__":

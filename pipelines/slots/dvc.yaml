@@ -10,6 +10,7 @@ stages:
       - data/sample
       - data/own
       - srlood/data/bio.py
+      - srlood/data/conll.py
       - srlood/data/slot_corpora.py
       - srlood/data/slot_files.py
       - srlood/data/sources.csv
@@ -33,17 +34,33 @@ stages:
       - pipelines/slots/params.yaml: [run.train.backbone]
     outs: [data/slots/vectors]
 
+  prose:
+    wdir: ../..
+    cmd: python -m pipelines.slots.prose
+    deps:
+      - pipelines/slots/prose.py
+      - data/sample
+      - data/own
+      - srlood/data/conll.py
+      - srlood/data/slot_corpora.py
+      - srlood/data/slot_files.py
+      - srlood/data/sources.csv
+    params:
+      - pipelines/slots/params.yaml: [run.adapt]
+    outs: [data/slots/prose.jsonl]
+
   adapt:
     wdir: ../..
     cmd: python -m pipelines.slots.adapt
     deps:
       - pipelines/slots/adapt.py
-      - data/sample
-      - data/own
+      - data/slots/prose.jsonl
       - srlood/batching.py
-      - srlood/data/slot_corpora.py
-      - srlood/data/sources.csv
-      - srlood/slots/infill.py
+      - srlood/data/bio.py
+      - srlood/hardware.py
+      - srlood/settings.py
+      - srlood/slots/adapt.py
+      - srlood/slots/bart.py
       - srlood/training.py
     params:
       - pipelines/slots/params.yaml: [run.adapt]
@@ -57,8 +74,12 @@ stages:
       - pipelines/slots/infill.py
       - data/slots/texts/${item.dataset}/train.jsonl
       - models/slots/infiller
+      - srlood/batching.py
+      - srlood/data/bio.py
+      - srlood/hardware.py
+      - srlood/slots/bart.py
       - srlood/slots/infill.py
-      - srlood/slots/splitting.py
+      - srlood/slots/raw_text.py
       - srlood/slots/variants.py
     params:
       - pipelines/slots/params.yaml:
@@ -76,10 +97,11 @@ stages:
       - pipelines/slots/train.py
       - data/slots/texts/${item.dataset}/train.jsonl
       - data/slots/texts/${item.dataset}/validation.jsonl
-      - data/slots/${item.run.reads}/${item.dataset}
+      - data/slots/${item.run.reads}/${item.dataset}/train.jsonl
       - data/slots/vectors
       - srlood/batching.py
       - srlood/contrast.py
+      - srlood/data/bio.py
       - srlood/encoders.py
       - srlood/hardware.py
       - srlood/settings.py
@@ -88,8 +110,9 @@ stages:
       - srlood/slots/losses.py
       - srlood/slots/model.py
       - srlood/slots/noise.py
+      - srlood/slots/raw_text.py
+      - srlood/slots/scores.py
       - srlood/slots/settings.py
-      - srlood/slots/splitting.py
       - srlood/slots/train.py
       - srlood/slots/variants.py
       - srlood/training.py
@@ -110,8 +133,15 @@ stages:
       - data/slots/texts/${item.dataset}
       - models/slots/${item.dataset}-${item.run.method}-${item.run.seed}
       - srlood/data/bio.py
+      - srlood/slots/backbones
+      - srlood/slots/crf.py
       - srlood/slots/metrics.py
+      - srlood/slots/model.py
       - srlood/slots/noise.py
+      - srlood/slots/raw_text.py
+      - srlood/slots/scores.py
+      - srlood/slots/tagger.py
+      - srlood/words.py
     params:
       - pipelines/slots/params.yaml: [run.score_on]
     outs:

@@ -12,11 +12,13 @@ from srlood.data.slot_corpora import SLOT_CORPORA
 from srlood.data.slot_files import read_sentences
 from srlood.settings import Schedule, Settings
 from srlood.slots.settings import METHODS, MethodName, SlotSettings
+from srlood.storage import atomic_folder
 from stages.running import check_watched, read_params, run_with
 
 HERE = Path("pipelines/slots")
 DATA = Path("data/slots")
 GLOVE = DATA / "vectors/glove.txt"
+PROSE = DATA / "prose.jsonl"
 INFILLER = Path("models/slots/infiller")
 
 
@@ -47,11 +49,13 @@ class Preset(Settings):
     datasets: list[str] = Field(min_length=1)
     runs: list[RunEntry] = Field(min_length=1)
     score_on: Literal["validation", "test"]
-    adapt: Adaptation
+    adapt: Adaptation | None  # None spares BART, where no run reads fillings
     train: SlotSettings
 
     @model_validator(mode="after")
-    def _sets_nothing_twice(self) -> Self:
+    def _is_consistent(self) -> Self:
+        if not self.adapt and any(run.reads == "fillings" for run in self.runs):
+            raise ValueError("runs that read fillings need `adapt`")
         elsewhere = {"method", "seed", "open_types", "vectors", "infiller"}
         if twice := self.train.model_fields_set & elsewhere:
             raise ValueError(f"{min(twice)} isn't set under train: see runs, datasets and adapt")
@@ -88,7 +92,8 @@ class Params(Settings):
                 f"{min(unknown)!r} isn't among the datasets: {', '.join(self.datasets)}"
             )
         sources = {self.datasets[name].source for name in self.run.datasets} - set(SLOT_CORPORA)
-        check_watched(map(Path, sources | ({self.run.adapt.text} - {"twitter"})))
+        prose = {self.run.adapt.text} - {"twitter"} if self.run.adapt else set()
+        check_watched(map(Path, sources | prose))
         return self
 
     @property
@@ -108,6 +113,12 @@ def split_file(dataset: str, split: str, folder: str = "texts") -> Path:
 
 def sentences(dataset: str, split: str, folder: str = "texts") -> list[Sentence]:
     return read_sentences(split_file(dataset, split, folder))
+
+
+def leave_unused(folder: Path) -> None:
+    """An output that this preset doesn't need. DVC would warn of an empty folder at every stage."""
+    with atomic_folder(folder) as draft:
+        (draft / "unused.txt").write_text("This preset doesn't need it.\n")
 
 
 def load_params(path: Path = HERE / "params.yaml") -> Params:

@@ -48,7 +48,13 @@ bilstm: # the paper's main table and ablation
     - {method: cmda_no_slot, seed: 0, reads: texts}
     - {method: cmda_no_contrast, seed: 0, reads: fillings}
   score_on: test
-  adapt: {model: facebook/bart-base, text: twitter, epochs: 3, batch_size: 8, learning_rate: 1.0e-5}
+  adapt: # cut down for a CPU
+    model: facebook/bart-base
+    text: twitter
+    max_texts: 3000
+    epochs: 1
+    batch_size: 32
+    learning_rate: 3.0e-5
   train:
     backbone: bilstm
     epochs: 20
@@ -86,6 +92,12 @@ default: # what `srlood slots fit` does, beside the same backbone trained plainl
     - {method: light, seed: 2, reads: texts}
     - {method: cmda, seed: 0, reads: fillings}
   score_on: test
-  adapt: {model: facebook/bart-base, text: twitter, epochs: 3, batch_size: 8, learning_rate: 1.0e-5}
+  adapt: # cut down for a CPU
+    model: facebook/bart-base
+    text: twitter
+    max_texts: 3000
+    epochs: 1
+    batch_size: 32
+    learning_rate: 3.0e-5
   train:
     backbone: compact

@@ -17,7 +17,7 @@ def export(
     model: Model,
     out: Annotated[Path, Option(help="The folder to save the export in.")],
     known: Annotated[
-        Path | None, Option(help="Texts of the known classes. Default: those that fit held out.")
+        Path | None, Option(help="Texts of the known classes, to set the threshold by.")
     ] = None,
     ood: OodFiles = None,
     int8: Annotated[

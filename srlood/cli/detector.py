@@ -55,11 +55,13 @@ def fit(
     label_column: LabelColumn = "label",
 ) -> None:
     """Train and calibrate a detector."""
+    from srlood.data.candidates import read_further
     from srlood.data.tables import read_columns
     from srlood.ood.folder import DETECTOR
 
     DETECTOR.check_replaceable(out)
-    tables = [read_columns(file, text_column, label_column) for file in train]
+    tables = [read_columns(train[0], text_column, label_column)]
+    tables += [read_further(file, text_column, label_column) for file in train[1:]]
     texts, labels = (list(chain(*parts)) for parts in zip(*tables, strict=True))
     held_out = read_columns(validation, text_column, label_column) if validation else None
 
@@ -159,6 +161,7 @@ def discover(
     text_column: TextColumn = "text",
 ) -> None:
     """Group the rejected texts into candidates for new classes."""
+    from srlood.data.candidates import SCHEMA
     from srlood.data.output import check_ending, write_chunks
     from srlood.data.tables import read_texts
 
@@ -170,7 +173,6 @@ def discover(
     texts = chain.from_iterable(read_texts(file, text_column))
 
     import srlood
-    from srlood.ood.discovery import SCHEMA
 
     found = srlood.discover(srlood.Detector.load(model), texts, groups)
     typer.echo(json.dumps(found.to_dict()) if as_json else found)

@@ -32,6 +32,13 @@ def fit(
     validation: Validation = None,
     encoder: Encoder = None,
     method: Annotated[str | None, Option(help="light (default), cmda, crf or a baseline.")] = None,
+    backbone: Annotated[
+        str | None, Option(help="compact (default), transformer or bilstm.")
+    ] = None,
+    vectors: Annotated[str | None, Option(help="For bilstm: a file in GloVe's format.")] = None,
+    infiller: Annotated[
+        str | None, Option(help="For cmda: a BART. Default: bart-base, not adapted.")
+    ] = None,
     epochs: Annotated[int | None, Option(help="Default: 5, and up to 40 on small sets.")] = None,
     batch_size: Annotated[int | None, Option(help="Default: 32.")] = None,
     seed: Seed = None,
@@ -43,6 +50,7 @@ def fit(
 
     SLOT_TAGGER.check_replaceable(out)
     options = given(encoder=encoder, method=method, epochs=epochs, batch_size=batch_size, seed=seed)
+    options |= given(backbone=backbone, vectors=vectors, infiller=infiller)
     tagger = SlotTagger(**options)
     held_out = read_words_and_tags(validation) if validation else None
     tagger.fit(*read_words_and_tags(train), held_out).save(out)

@@ -63,6 +63,11 @@ def _spreadsheet_cell(value: Any) -> Any:
     return value
 
 
+def without_guard(cell: Any) -> Any:
+    """A CSV cell as it was before it was kept from running as a formula."""
+    return cell[1:] if isinstance(cell, str) and _spreadsheet_cell(cell[1:]) == cell else cell
+
+
 def _csv(chunks: Iterable[pd.DataFrame], file: IO[bytes], schema: pa.Schema) -> None:
     file.write((",".join(schema.names) + "\r\n").encode())
     for chunk in chunks:

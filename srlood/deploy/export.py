@@ -15,8 +15,8 @@ from srlood.deploy.quantise import quantise
 from srlood.errors import InputError
 from srlood.ood.classifier import Classifier
 from srlood.ood.detector import Detector
-from srlood.ood.exported import INPUTS, ExportedClassifier, Precision
 from srlood.ood.metrics import auroc
+from srlood.ood.onnx_classifier import INPUTS, OnnxClassifier, Precision
 
 log = logging.getLogger(__name__)
 
@@ -70,8 +70,8 @@ def export(
 ) -> Detector:
     """The same detector on ONNX Runtime. Save it, and it loads and predicts without torch.
 
-    An int8 one is calibrated anew, and compared with the original, on `known` texts (by default
-    those that `fit` held out) and on any `ood` texts.
+    `known` texts set its threshold; by default, those that `fit` held out. An int8 one is compared,
+    on them and on any `ood` texts, with an fp32 one whose threshold they set.
     """
     classifier, scoring = detector.parts
     if not isinstance(classifier, Classifier):
@@ -89,7 +89,7 @@ def export(
     def detector_of(graph: Any, precision: Precision) -> Detector:
         parts = (classifier.tokenizer, classifier.classes, classifier.settings)
         calibration = replace(original.calibration, texts=())
-        exported = ExportedClassifier(*parts, graph.SerializeToString(), precision)
+        exported = OnnxClassifier(*parts, graph.SerializeToString(), precision)
         return Detector.of(exported, replace(scoring, calibration=calibration), detector.roles)
 
     exact, texts = detector_of(model, "fp32"), _sample(scoring.texts["text"].tolist(), 2000)
@@ -124,7 +124,7 @@ def _spliced(texts: list[str]) -> list[str]:
 def _check_trace(original: Detector, exported: Detector, texts: list[str]) -> None:
     """A trace follows one path through an encoder's code, which may have others."""
     inputs = original.inputs_of(texts)
-    old, new = (d.parts[0].extract(inputs) for d in (original, exported))
+    old, new = (d.parts.classifier.extract(inputs) for d in (original, exported))
     for before, after in zip(old, new, strict=True):
         if not np.allclose(before, after, TRACE_TOLERANCE, TRACE_TOLERANCE):
             raise InputError("this encoder gives other results in ONNX, so it can't be exported")

@@ -9,8 +9,8 @@ import torch
 
 from srlood.errors import InputError
 from srlood.ood.classifier import Classifier
-from srlood.ood.exported import INPUTS
 from srlood.ood.features import Features
+from srlood.ood.onnx_classifier import INPUTS
 from srlood.roles.annotate import ROLES
 
 MAX_BYTES = 1_900_000_000  # an ONNX file holds 2 GB

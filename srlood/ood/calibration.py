@@ -29,8 +29,8 @@ def check_reachable(reject_rate: float, texts: int) -> None:
 class Calibration:
     scores: np.ndarray  # ascending
     reject_rate: float
-    # The held-out share of the training table, for an export to calibrate on. Newer texts given
-    # to `calibrate` may be live traffic, and are never kept.
+    # Those that `fit` held out or was given to validate on, for an export to calibrate on. Newer
+    # texts given to `calibrate` may be live traffic, and are never kept.
     texts: Sequence[str] = ()
 
     @classmethod

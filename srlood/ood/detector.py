@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -47,6 +47,11 @@ class DetectorSettings(TrainSettings, FitSettings):
     """Everything that `Detector(...)` takes."""
 
 
+class Parts(NamedTuple):
+    classifier: Extractor
+    scoring: Scoring
+
+
 class Detector:
     """Fit it on labelled texts; it then labels new ones, and rejects those of no known class.
 
@@ -55,7 +60,7 @@ class Detector:
 
     def __init__(self, **settings: Any) -> None:
         self.settings = DetectorSettings.parse(settings)
-        self._fitted: tuple[Extractor, Scoring] | None = None
+        self._fitted: Parts | None = None
         self.roles = StoredTagger()
         self._explainer: Explainer | None = None
 
@@ -95,7 +100,8 @@ class Detector:
         )
         classifier = train_classifier(training, held_out, train_settings)
         parts = [(t, classifier.extract(classifier.inputs(t))) for t in (training, held_out)]
-        self._fitted = classifier, Scoring.fit(parts[0], parts[1], classifier.classes, settings)
+        scoring = Scoring.fit(parts[0], parts[1], classifier.classes, settings)
+        self._fitted = Parts(classifier, scoring)
         self._explainer = None
         return self
 
@@ -133,14 +139,14 @@ class Detector:
 
     def inputs_of(self, texts: list[str], roles: pd.DataFrame | None = None) -> Inputs:
         """`roles` spares tagging the texts again."""
-        if not self.settings.uses_roles:
-            return Inputs(self.parts[0].tokenizer, texts, None)
-        return Inputs(
-            self.parts[0].tokenizer, texts, self.roles_of(texts) if roles is None else roles
-        )
+        if self.settings.uses_roles and roles is None:
+            roles = self.roles_of(texts)
+        return self.parts.classifier.inputs({"text": texts} if roles is None else roles)
 
     def roles_of(self, texts: list[str]) -> pd.DataFrame:
-        return with_roles(pd.DataFrame({"text": texts}), self.parts[0].tokenizer, self.roles.parse)
+        return with_roles(
+            pd.DataFrame({"text": texts}), self.parts.classifier.tokenizer, self.roles.parse
+        )
 
     def _decide(self, texts: list[str], features: Features) -> dict[str, Any]:
         classifier, scoring = self.parts
@@ -179,7 +185,7 @@ class Detector:
             scores, kept = self.predict(usable)["score"].to_numpy(np.float64), ()
         calibration = Calibration.of(scores, settings.reject_rate, kept)
         self.settings = settings
-        self._fitted = classifier, replace(scoring, calibration=calibration)
+        self._fitted = Parts(classifier, replace(scoring, calibration=calibration))
         return self
 
     def usable(self, texts: Sequence[str]) -> list[str]:
@@ -190,16 +196,16 @@ class Detector:
 
     @property
     def classes(self) -> list[Label]:
-        return list(self.parts[0].classes)
+        return list(self.parts.classifier.classes)
 
     @property
     def fitted_texts(self) -> pd.DataFrame:
         """The distinct texts that it was fitted on, in the column text."""
-        return self.parts[1].texts[["text"]]
+        return self.parts.scoring.texts[["text"]]
 
     @property
     def calibration(self) -> Calibration:
-        return self.parts[1].calibration
+        return self.parts.scoring.calibration
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a complete folder. It replaces an earlier detector, and nothing else."""
@@ -220,22 +226,23 @@ class Detector:
         folder = Path(folder).expanduser()
         with DETECTOR.opened(folder):
             classifier, scoring = _load_classifier(folder), Scoring.load(folder / SCORING)
+            roles = StoredTagger(folder / TAGGER)
         if classifier.settings.uses_roles and not (folder / TAGGER).exists():
             raise InputError(
                 f"{folder} needs roles but has no tagger. A run on AllenNLP's roles can be "
                 "evaluated only in the pipeline"
             )
-        return cls.of(classifier, scoring, StoredTagger(folder / TAGGER))
+        return cls.of(classifier, scoring, roles)
 
     @classmethod
     def of(cls, classifier: Extractor, scoring: Scoring, roles: StoredTagger) -> Self:
         rate = scoring.calibration.reject_rate
         detector = cls(**classifier.settings.model_dump(), scorer=scoring.scorer, reject_rate=rate)
-        detector._fitted, detector.roles = (classifier, scoring), roles
+        detector._fitted, detector.roles = Parts(classifier, scoring), roles
         return detector
 
     @property
-    def parts(self) -> tuple[Extractor, Scoring]:
+    def parts(self) -> Parts:
         if self._fitted is None:
             raise InputError("this detector isn't fitted: call fit, or use Detector.load")
         return self._fitted
@@ -244,9 +251,9 @@ class Detector:
 def _load_classifier(folder: Path) -> Extractor:
     """Each kind imports only its own runtime."""
     if (folder / GRAPH).exists():
-        from srlood.ood.exported import ExportedClassifier
+        from srlood.ood.onnx_classifier import OnnxClassifier
 
-        return ExportedClassifier.load(folder / CLASSIFIER)
+        return OnnxClassifier.load(folder / CLASSIFIER)
     from srlood.ood.classifier import Classifier
 
     return Classifier.load(folder / CLASSIFIER)

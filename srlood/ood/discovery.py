@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
+from srlood.data.candidates import SCHEMA
 from srlood.data.cells import Label, checked_column, is_blank
 from srlood.data.spelling import duplicate_key
 from srlood.data.tables import in_chunks
@@ -24,10 +24,6 @@ PARSED = 50  # of a group's most typical texts, for its phrases
 _EMPTY = re.compile(
     r"i|me|you|it|we|they|them|this|that|there|what|which|who|one|['’]\w+"
     r"|be|am|is|are|was|were|been|being|do|does|did|have|has|had"
-)
-
-SCHEMA = pa.schema(
-    dict.fromkeys(("text", "label"), pa.string()) | dict.fromkeys(("group", "count"), pa.int64())
 )
 
 
@@ -74,7 +70,9 @@ def discover(detector: Detector, texts: Iterable[str], groups: int | None = None
 
     points = np.empty((0, 0), np.float32)
     for rows in in_chunks(range(len(table))):
-        features = detector.parts[0].extract(detector.inputs_of(table["text"][rows].tolist()))
+        features = detector.parts.classifier.extract(
+            detector.inputs_of(table["text"][rows].tolist())
+        )
         # The tuned view knows what tells this domain's classes apart, and the untuned one the rest.
         part = unit(np.hstack([features.tuned, features.untuned]))
         points = points if len(points) else np.empty((len(table), part.shape[1]), np.float32)

@@ -28,10 +28,10 @@ class Extractor(ABC):
     classes: list[Label]
     settings: TrainSettings
 
-    def inputs(self, table: pd.DataFrame) -> Inputs:
+    def inputs(self, table: pd.DataFrame | dict[str, list[str]]) -> Inputs:
         """`table` has the column text and, for the role methods, a0, v and a1."""
         roles = table if self.settings.uses_roles else None
-        return Inputs(self.tokenizer, table["text"].tolist(), roles)
+        return Inputs(self.tokenizer, list(table["text"]), roles)
 
     def report_cut(self, count: int) -> None:
         if count:

@@ -7,7 +7,7 @@ from transformers import PreTrainedModel
 from srlood.batching import inference_batches
 from srlood.hardware import device_of
 from srlood.roles.frames import ARGUMENTS, Frame
-from srlood.words import Sentences, both_ways
+from srlood.words import WordPieces, both_ways
 
 WIDTH = 256
 MAX_OFFSET = 16  # words further from their verb than this count as equally far
@@ -80,7 +80,7 @@ class RoleNetwork(nn.Module):
         return self.head.context(self.head.project(words).float(), word_mask)
 
     @torch.no_grad()
-    def parse(self, sentences: Sentences) -> list[list[Frame]]:
+    def parse(self, sentences: WordPieces) -> list[list[Frame]]:
         """Each sentence's frames, from left to right."""
         device = device_of(self)
         frames: list[list[Frame]] = [[] for _ in sentences.ids.lengths]

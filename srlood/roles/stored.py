@@ -1,8 +1,8 @@
-"""A detector's role tagger, opened on first use: most predictions need neither it nor torch."""
+"""A detector's role tagger, built on first use: most predictions need neither it nor torch."""
 
-import shutil
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from srlood.layout import damage_named
@@ -16,25 +16,27 @@ class StoredTagger:
     """The copy in `folder` if there is one, and else the built-in tagger."""
 
     def __init__(self, folder: Path | None = None) -> None:
-        self._folder = folder.resolve() if folder else None
-
-    def _copy(self) -> Path | None:
-        return self._folder if self._folder and self._folder.exists() else None
+        self._folder = folder
+        # Read now, since the folder may be replaced or gone by the time of use.
+        self._files = {file.name: file.read_bytes() for file in folder.glob("*")} if folder else {}
 
     @cached_property
     def _tagger(self) -> "RoleTagger":
         from srlood.roles.tagger import RoleTagger
 
-        if not (folder := self._copy()):
+        if not (self._folder and self._files):
             return RoleTagger.pretrained()
-        with damage_named(folder):
-            return RoleTagger.load(folder)
+        with TemporaryDirectory() as scratch, damage_named(self._folder):
+            self.save(copy := Path(scratch, "tagger"))
+            return RoleTagger.load(copy)
 
     def parse(self, sentences: list[list[str]]) -> list[list[Frame]]:
         return self._tagger.parse(sentences)
 
     def save(self, folder: Path) -> None:
-        if source := self._copy():
-            shutil.copytree(source, folder, copy_function=shutil.copyfile)
-        else:
+        if not self._files:
             self._tagger.save(folder)
+            return
+        folder.mkdir()
+        for name, content in self._files.items():
+            (folder / name).write_bytes(content)

@@ -19,7 +19,7 @@ from srlood.roles.frames import Frame
 from srlood.roles.network import RoleNetwork
 from srlood.roles.weights import BASE_ENCODER, SHIPPED, load_network
 from srlood.storage import WEIGHTS
-from srlood.words import MAX_PIECES, Sentences
+from srlood.words import MAX_PIECES, WordPieces
 
 SENTENCES_AT_ONCE = 4096
 
@@ -49,7 +49,7 @@ class RoleTagger:
         frames: list[list[Frame]] = []
         starts = range(0, len(sentences), SENTENCES_AT_ONCE)
         for start in tqdm(starts, "roles", leave=False, disable=None, delay=2):
-            part = Sentences(self.tokenizer, sentences[start : start + SENTENCES_AT_ONCE])
+            part = WordPieces(self.tokenizer, sentences[start : start + SENTENCES_AT_ONCE])
             frames += self.network.parse(part)
         return frames
 

@@ -19,7 +19,7 @@ from srlood.roles.scores import gold_frames, span_scores
 from srlood.roles.weights import BASE_ENCODER, save_weights
 from srlood.settings import Schedule
 from srlood.training import IGNORED, Task, train
-from srlood.words import MAX_PIECES, Sentences
+from srlood.words import MAX_PIECES, WordPieces
 
 
 class TaggerSettings(Schedule):
@@ -63,8 +63,8 @@ def train_tagger(
     """Train low-rank adapters and the head, and write both to `out`."""
     tokenizer = pretrained_tokenizer(base, MAX_PIECES)
     training, dev = (ewt[ewt["split"] == split] for split in ("train", "dev"))
-    sentences = Sentences(tokenizer, list(training["words"]))
-    dev_sentences, dev_frames = Sentences(tokenizer, list(dev["words"])), gold_frames(dev)
+    sentences = WordPieces(tokenizer, list(training["words"]))
+    dev_sentences, dev_frames = WordPieces(tokenizer, list(dev["words"])), gold_frames(dev)
     pos = _numbered(list(training["pos"]))
     tags = _numbered([tags for frames in training["tags"] for tags in frames])
     frames = gold_frames(training)

@@ -14,10 +14,11 @@ from srlood.data.bio import Slot, slots_of
 from srlood.hardware import best_device, device_of, full_precision, memory_advice, seeded
 from srlood.slots.backbones import BACKBONES, Backbone
 from srlood.slots.crf import CRF, tag_names
+from srlood.slots.raw_text import WINDOW, Splitter, plain, without_last_marks
 from srlood.slots.settings import SlotSettings
-from srlood.slots.splitting import WINDOW, Splitter, plain
 from srlood.storage import WEIGHTS, read_manifest, write_manifest
 
+SEEN = "seen"
 CONTEXT = 8  # words on each side of a window, there only to inform the rest
 
 
@@ -28,7 +29,9 @@ class SlotModel(nn.Module):
         types: list[str],
         splitter: Splitter,
         settings: SlotSettings,
+        seen: np.ndarray,
     ) -> None:
+        """`seen` has the training sentences' fingerprints."""
         super().__init__()
         self.backbone, self.types, self.splitter, self.settings = (
             backbone,
@@ -36,7 +39,7 @@ class SlotModel(nn.Module):
             splitter,
             settings,
         )
-        self.tags = tag_names(types)
+        self.tags, self.seen = tag_names(types), seen
         self.out = nn.Linear(backbone.width, len(self.tags))
         self.crf = CRF(len(types))
 
@@ -49,10 +52,11 @@ class SlotModel(nn.Module):
     @memory_advice()
     @torch.no_grad()
     def tag(self, sentences: list[list[str]]) -> list[list[str]]:
-        found: list[list[str]] = [[] for _ in sentences]
+        found = [["O"] * len(words) for words in sentences]
         for rows, scores, mask in self._batches(sentences):
-            for row, tags in zip(rows, self.crf.decode(scores, mask).tolist(), strict=True):
-                found[row] = [self.tags[tag] for tag in tags[: len(sentences[row])]]
+            best, lengths = self.crf.decode(scores, mask).tolist(), mask.sum(1).tolist()
+            for row, tags, length in zip(rows, best, lengths, strict=True):
+                found[row][:length] = [self.tags[tag] for tag in tags[:length]]
         return found
 
     @memory_advice()
@@ -71,7 +75,7 @@ class SlotModel(nn.Module):
 
     def _batches(self, sentences: list[list[str]]) -> Iterator[tuple[np.ndarray, Tensor, Tensor]]:
         """Row numbers, tag scores and mask, for the sentences that have words."""
-        device = device_of(self)
+        device, sentences = device_of(self), list(map(without_last_marks, sentences))
         lengths = np.array(list(map(len, sentences)), np.int64)
         filled = np.flatnonzero(lengths)
         for places in inference_batches(lengths[filled], device.type):
@@ -103,7 +107,7 @@ class SlotModel(nn.Module):
         self.backbone.save(folder)
         # Copies, since cuDNN keeps an LSTM's weights in one block, which safetensors refuses.
         weights = {name: w.to("cpu", copy=True) for name, w in self.state_dict().items()}
-        save_file(weights, folder / WEIGHTS)
+        save_file(weights | {SEEN: torch.from_numpy(self.seen)}, folder / WEIGHTS)
         settings = self.settings.model_dump()
         write_manifest(folder, types=self.types, marks=self.splitter.marks, settings=settings)
 
@@ -112,8 +116,10 @@ class SlotModel(nn.Module):
     def load(cls, folder: Path) -> Self:
         manifest = read_manifest(folder)
         settings = SlotSettings.parse(manifest["settings"])
+        weights = load_file(folder / WEIGHTS)
+        seen = weights.pop(SEEN).numpy().copy()
         with seeded(0):  # only so that loading leaves the caller's random numbers alone
             backbone = BACKBONES[settings.backbone].load(folder, settings)
-            model = cls(backbone, manifest["types"], Splitter(manifest["marks"]), settings)
-        model.load_state_dict(load_file(folder / WEIGHTS))
+            model = cls(backbone, manifest["types"], Splitter(manifest["marks"]), settings, seen)
+        model.load_state_dict(weights)
         return model.to(best_device()).eval()

@@ -80,12 +80,14 @@ def typos(
     editable = [n for n, word in enumerate(words) if any(map(_TYPOS[kinds[n]][1], word))]
     for number in _some(editable, word_rate, len(words), rng):
         edits, applies = _TYPOS[kinds[number]]
-        characters = list(words[number])
-        places = [place for place, character in enumerate(characters) if applies(character)]
-        # From the right, so that an edit moves no place that is still to come.
-        for place in sorted(_some(places, character_rate, len(characters), rng), reverse=True):
-            rng.choice(edits)(characters, place, rng)
-        words[number] = "".join(characters)
+        word = words[number]
+        places = [place for place, character in enumerate(word) if applies(character)]
+        while words[number] == word:  # transposing "oo" changes nothing
+            characters = list(word)
+            # From the right, so that an edit moves no place that is still to come.
+            for place in sorted(_some(places, character_rate, len(word), rng), reverse=True):
+                rng.choice(edits)(characters, place, rng)
+            words[number] = "".join(characters)
     return words
 
 

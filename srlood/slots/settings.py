@@ -76,6 +76,8 @@ class SlotSettings(Schedule):
         method = METHODS[self.method]
         if self.backbone != "bilstm" and (method.window or method.impute):
             raise ValueError(f"the method {self.method} needs the backbone bilstm")
+        if not self.tag_variants and not (method.contrast or method.stability):
+            raise ValueError(f"without tag_variants, {self.method} would learn nothing from them")
         if method.impute and not self.vectors:
             raise ValueError("the method love needs vectors")
         return self

@@ -1,12 +1,19 @@
 """Training and held-out sentences, with no duplicate on both sides."""
 
+import logging
 from collections import Counter
+from hashlib import sha256
+from itertools import compress
 
+import numpy as np
 import pandas as pd
 
 from srlood.data.bio import Sentence
-from srlood.data.splits import hold_out, without
+from srlood.data.spelling import duplicate_key
+from srlood.data.splits import hold_out
 from srlood.errors import InputError
+
+log = logging.getLogger(__name__)
 
 MAX_HELD_OUT = 1000
 
@@ -21,8 +28,14 @@ def _table(sentences: list[Sentence]) -> pd.DataFrame:
     return pd.DataFrame({"text": [" ".join(s.words) for s in sentences], "label": labels})
 
 
+def fingerprints(sentences: list[Sentence]) -> np.ndarray:
+    """To recognise sentences by, without keeping their words."""
+    keys = (duplicate_key(" ".join(sentence.words)).encode() for sentence in sentences)
+    return np.frombuffer(b"".join(sha256(key).digest()[:8] for key in keys), "<i8").copy()
+
+
 def not_among(sentences: list[Sentence], others: list[Sentence]) -> list[Sentence]:
-    return [sentences[row] for row in without(_table(sentences), _table(others)).index]
+    return list(compress(sentences, ~np.isin(fingerprints(sentences), fingerprints(others))))
 
 
 def split_validation(
@@ -32,9 +45,11 @@ def split_validation(
     if validation is None:
         kept, held = hold_out(_table(sentences), min(len(sentences) // 10, MAX_HELD_OUT), seed)
         sentences, validation = ([sentences[row] for row in part.index] for part in (kept, held))
-    if not (fresh := not_among(validation, sentences) if validation else []):
+    if not (fresh := not_among(validation, sentences)):
         raise InputError(
             "no sentence is left to validate on: give 10 different sentences or more, or "
             "validation sentences that aren't among the training ones"
         )
+    if copies := len(validation) - len(fresh):
+        log.warning("validation: left out %d copies of training sentences", copies)
     return sentences, fresh

@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -18,7 +19,7 @@ from srlood.errors import InputError
 from srlood.slots.folder import SLOT_TAGGER, SLOTS
 from srlood.slots.metrics import measure
 from srlood.slots.settings import SlotSettings
-from srlood.slots.splits import split_validation
+from srlood.slots.splits import fingerprints, split_validation
 from srlood.storage import atomic_folder
 
 if TYPE_CHECKING:  # torch is imported once the input has proved good
@@ -106,7 +107,8 @@ class SlotTagger:
         open_types = as_texts(open_types, "open_types") or list(self.settings.open_types)
         _check_known(open_types, model.types)
         _check_lengths([sentence.words for sentence in test])
-        return measure(model.tag, test, open_types)
+        seen = int(np.isin(fingerprints(test), model.seen).sum())
+        return measure(model.tag, test, open_types) | {"training_sentences": seen}
 
     @property
     def types(self) -> list[str]:

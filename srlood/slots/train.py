@@ -11,12 +11,14 @@ from srlood.batching import Ragged
 from srlood.data.bio import Sentence, slot_types
 from srlood.hardware import best_device, fresh_random, memory_advice, seeded
 from srlood.slots.backbones import BACKBONES
-from srlood.slots.infill import Infiller
+from srlood.slots.bart import Bart
+from srlood.slots.infill import refill
 from srlood.slots.losses import total_loss
-from srlood.slots.metrics import clean_scores
 from srlood.slots.model import SlotModel
+from srlood.slots.raw_text import Splitter
+from srlood.slots.scores import clean_scores
 from srlood.slots.settings import METHODS, SlotSettings
-from srlood.slots.splitting import Splitter
+from srlood.slots.splits import fingerprints
 from srlood.slots.variants import Variants, as_learnt
 from srlood.training import Task, train
 
@@ -30,17 +32,16 @@ def train_slots(
     checkpoint: Path | None = None,
 ) -> SlotModel:
     """`refilled` has the slot-level variants of `as_learnt(training)`, if they are cached."""
-    method, splitter, training = (
-        METHODS[settings.method],
-        Splitter.like(training),
-        as_learnt(training),
-    )
+    method, splitter = METHODS[settings.method], Splitter.like(training)
+    types, seen, training = slot_types(training), fingerprints(training), as_learnt(training)
     if method.infill and refilled is None:
-        refilled = Infiller.load(settings.infiller).refill(training, settings)
+        refilled = refill(
+            Bart.load(settings.infiller), training, settings.open_types, settings.seed
+        )
     variants = Variants(training, refilled if method.infill else None, settings)
     with seeded(settings.seed):
         backbone = BACKBONES[settings.backbone].untrained(settings, [s.words for s in training])
-        model = SlotModel(backbone, slot_types(training), splitter, settings).to(best_device())
+        model = SlotModel(backbone, types, splitter, settings, seen).to(best_device())
     numbers = {tag: number for number, tag in enumerate(model.tags)}
     # Random noise moves every slot word, and OVSLOT only those of the open types.
     movable = np.array(

@@ -6,15 +6,16 @@ from random import Random
 
 from srlood.data.bio import Sentence, slots_of
 from srlood.slots.noise import alphabet_of, synthetic, typos
+from srlood.slots.raw_text import WINDOW, plain, without_last_marks
 from srlood.slots.settings import METHODS, SlotSettings
-from srlood.slots.splitting import WINDOW, plain
 
 
 def as_learnt(sentences: list[Sentence]) -> list[Sentence]:
     """In plain spelling, and in parts that fit the model's window."""
 
     def parts(words: list[str], tags: list[str]) -> Iterator[Sentence]:
-        start = 0
+        start, words = 0, without_last_marks(words)
+        tags = tags[: len(words)]
         while start < len(words):
             ends = range(start + WINDOW, start, -1)
             end = next((n for n in ends if n >= len(tags) or tags[n][0] != "I"), ends[0])

@@ -30,6 +30,7 @@ EDITS = (transpose, delete, insert, press_neighbour)
 EDIT_CHANCE, SYNONYM_CHANCE = 0.28, 0.36
 LOOK_ALIKES = 3
 TEMPERATURE = 0.07
+EPOCHS = 5  # a look-alike is a pass over a word too, so these are the paper's twenty
 
 
 class Imputer(nn.Module):
@@ -127,8 +128,7 @@ def train_imputer(vectors: WordVectors, settings: SlotSettings) -> Imputer:
         guesses = F.normalize(torch.from_numpy(imputer.impute(words[sample])))
         return 100 * float((guesses * unit[sample].cpu()).sum(1).mean())
 
-    # A look-alike is a pass over a word too, so five epochs here are the paper's twenty.
-    schedule = Schedule(epochs=5, batch_size=64, bf16=False, seed=settings.seed)
+    schedule = Schedule(epochs=EPOCHS, batch_size=64, bf16=False, seed=settings.seed)
     lengths = np.array(list(map(len, words)))
     train(Task(imputer, None, lengths, collate, loss, cosine, "cosine"), schedule)
     return imputer.requires_grad_(False)

@@ -21,7 +21,7 @@ from srlood.encoders import (
 from srlood.errors import InputError
 from srlood.slots.backbones.grams import Grams, character_codes
 from srlood.slots.settings import SlotSettings
-from srlood.words import MAX_PIECES, Sentences
+from srlood.words import MAX_PIECES, WordPieces
 
 DROPOUT = False
 PIECES_PER_WORD = 8
@@ -48,7 +48,7 @@ class Transformer(nn.Module):
         """ids and mask of the pieces; first piece and mask of the words."""
         # The space makes a word start to tokenizers like RoBERTa's, and the others drop it.
         spaced = [[f" {word}" for word in words] for words in sentences]
-        return Sentences(self.tokenizer, spaced).collate(np.arange(len(sentences)))
+        return WordPieces(self.tokenizer, spaced).collate(np.arange(len(sentences)))
 
     def embed(self, ids: Tensor, *_: Tensor) -> Tensor:
         return self.encoder.get_input_embeddings()(ids)

@@ -23,6 +23,14 @@ def plain(word: str) -> str:
     return folded.translate(_QUOTES)
 
 
+def without_last_marks(words: list[str]) -> list[str]:
+    """People leave out the full stop, and whole corpora do, so the model never reads it."""
+    end = len(words)
+    while end and not words[end - 1].strip(".?!"):
+        end -= 1
+    return words[:end]
+
+
 @dataclass(frozen=True)
 class Splitter:
     """`marks` are the punctuation, clitics and symbols that training had as words of their own.
@@ -64,6 +72,4 @@ class Splitter:
             for word in self._pattern.finditer(text)
             if word[0] not in PUNCTUATION or plain(word[0]) in self.marks
         ]
-        while found and found[-1][0] in ".?!":  # people leave out the last mark
-            found.pop()
         return [word.span() for word in found]

@@ -21,7 +21,7 @@ Precision = Literal["fp32", "int8"]
 
 
 @dataclass(frozen=True, repr=False)
-class ExportedClassifier(Extractor):
+class OnnxClassifier(Extractor):
     graph: bytes
     precision: Precision
     session: onnxruntime.InferenceSession = field(init=False)

@@ -1,0 +1,45 @@
+"""Training BART further, on text like that which it is to fill."""
+
+from random import Random
+
+import numpy as np
+from torch import Tensor
+
+from srlood.data.bio import Sentence, Slot, slots_of
+from srlood.hardware import fresh_random
+from srlood.settings import Schedule
+from srlood.slots.bart import Bart
+from srlood.training import IGNORED, Task, train
+
+HELD_OUT = 200  # sentences, to follow the training by
+
+
+def adapt(bart: Bart, sentences: list[Sentence], schedule: Schedule) -> None:
+    """Learn to restore an entity, or else a few words, from behind one mask."""
+    sentences = Random(schedule.seed).sample(sentences, len(sentences))
+    count = min(HELD_OUT, 1 + len(sentences) // 10)
+    held_out, training = sentences[:count], sentences[count:]
+
+    def examples(batch: list[Sentence], rng: Random) -> tuple[Tensor, ...]:
+        def hide(sentence: Sentence) -> Slot:
+            start = rng.randrange(len(sentence.words))
+            return rng.choice(
+                slots_of(sentence.tags) or [Slot("", start, start + rng.randint(1, 3))]
+            )
+
+        targets, real = bart.encode([sentence.words for sentence in batch])
+        return *bart.masked(batch, list(map(hide, batch))), targets.masked_fill(~real, IGNORED)
+
+    def collate(rows: np.ndarray) -> tuple[Tensor, ...]:
+        return examples([training[row] for row in rows], fresh_random())
+
+    def loss(ids: Tensor, mask: Tensor, targets: Tensor) -> Tensor:
+        return bart.model(input_ids=ids, attention_mask=mask, labels=targets).loss
+
+    def likelihood() -> float:
+        batch = examples(held_out, Random(0))
+        return 100 * float((-loss(*(t.to(bart.model.device) for t in batch))).exp())
+
+    lengths = np.array([len(sentence.words) for sentence in training])
+    task = Task(bart.model, bart.model, lengths, collate, loss, likelihood, "token likelihood")
+    train(task, schedule)

@@ -1,0 +1,47 @@
+"""BART, and sentences as its inputs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, PreTrainedModel
+
+from srlood.data.bio import Sentence, Slot
+from srlood.encoders import fetch_pretrained
+from srlood.errors import InputError
+from srlood.hardware import best_device, memory_advice
+
+MAX_PIECES = 256
+
+
+@dataclass(frozen=True, repr=False)
+class Bart:
+    model: PreTrainedModel
+    tokenizer: Any
+
+    @classmethod
+    @memory_advice()
+    def load(cls, name: str) -> Self:
+        tokenizer = fetch_pretrained(AutoTokenizer, name)
+        model = fetch_pretrained(AutoModelForSeq2SeqLM, name, dtype=torch.float32)
+        if model.config.model_type != "bart":
+            raise InputError(f"{name!r} isn't a BART, as the infiller must be")
+        return cls(model.to(best_device()).eval(), tokenizer)
+
+    def save(self, folder: Path) -> None:
+        self.model.save_pretrained(folder)
+        self.tokenizer.save_pretrained(folder)
+
+    def encode(self, sentences: list[list[str]]) -> tuple[Tensor, Tensor]:
+        texts = [" ".join(words) for words in sentences]
+        options = {"padding": True, "truncation": True, "max_length": MAX_PIECES}
+        batch = self.tokenizer(texts, **options, return_tensors="pt")
+        return batch["input_ids"], batch["attention_mask"].bool()
+
+    def masked(self, sentences: list[Sentence], slots: list[Slot]) -> tuple[Tensor, Tensor]:
+        mask = [self.tokenizer.mask_token]
+        return self.encode(
+            [s.refilled(slot, mask).words for s, slot in zip(sentences, slots, strict=True)]
+        )
