@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 
 from srlood import InputError
 from srlood.ood import metrics
@@ -62,3 +63,21 @@ def test_an_unreachable_rate_says_how_many_texts_it_needs():
     with pytest.raises(InputError, match="at least 99 .* there are 20"):
         Calibration.of(np.arange(20.0), 0.01)
     assert Calibration.of(np.arange(99.0), 0.01).rejects(np.array([99.0]))[0]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_areas_and_the_curve_match_scikit_learn_with_ties(seed):
+    rng = np.random.default_rng(seed)
+    known, unknown = rng.integers(0, 12, 40).astype(float), rng.integers(4, 16, 25).astype(float)
+    truth, scores, points = (
+        [0] * 40 + [1] * 25,
+        np.r_[known, unknown],
+        np.array([0, 5, 12, 50, 100]),
+    )
+    assert metrics.auroc(known, unknown) == pytest.approx(100 * roc_auc_score(truth, scores))
+    assert metrics.aupr(known, unknown) == pytest.approx(
+        100 * average_precision_score(truth, scores)
+    )
+    alarms, hits, _ = roc_curve(truth, scores, drop_intermediate=False)
+    expected = [100 * hits[alarms <= point / 100].max() for point in points]
+    assert metrics.roc(known, unknown, points) == pytest.approx(expected)

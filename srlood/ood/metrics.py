@@ -1,25 +1,32 @@
-"""How well scores tell known texts from unknown ones. All figures are in percent."""
+"""How well scores tell known texts from unknown ones. All figures are in percent.
+
+Not scikit-learn's functions, whose import and checks made the bootstrap most of an evaluation.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 
 RESAMPLES = 500
 
 
-def _labelled(known: np.ndarray, unknown: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return np.repeat([0, 1], [len(known), len(unknown)]), np.concatenate([known, unknown])
+def _at_least(scores: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    return len(scores) - np.sort(scores).searchsorted(thresholds)
 
 
 def auroc(known: np.ndarray, unknown: np.ndarray) -> float:
-    return 100 * float(roc_auc_score(*_labelled(known, unknown)))
+    """The share of pairs in which the unknown text scores higher, with a tie as half."""
+    known, unknown = np.sort(known), np.sort(unknown)
+    below = known.searchsorted(unknown) + known.searchsorted(unknown, "right")
+    return 50 * float(below.mean()) / len(known)
 
 
 def aupr(known: np.ndarray, unknown: np.ndarray) -> float:
     """Average precision, with unknown texts as the positives."""
-    return 100 * float(average_precision_score(*_labelled(known, unknown)))
+    thresholds = np.sort(unknown)
+    hits = _at_least(unknown, thresholds)
+    return 100 * float(np.mean(hits / (hits + _at_least(known, thresholds))))
 
 
 def far95(known: np.ndarray, unknown: np.ndarray) -> float:
@@ -34,8 +41,9 @@ def frr95(known: np.ndarray, unknown: np.ndarray) -> float:
 
 def roc(known: np.ndarray, unknown: np.ndarray, known_rejected: np.ndarray) -> np.ndarray:
     """The share of unknown texts rejected, at each of these shares of known texts rejected."""
-    false_alarms, hits, _ = roc_curve(*_labelled(known, unknown), drop_intermediate=False)
-    return 100 * hits[np.searchsorted(false_alarms, known_rejected / 100 + 1e-12, "right") - 1]
+    allowed = np.floor(known_rejected / 100 * len(known) + 1e-9).astype(int)
+    thresholds = np.r_[np.sort(known)[::-1], -np.inf][allowed]
+    return 100 * (unknown > thresholds[:, None]).mean(1)
 
 
 def bootstrap(metric: Callable[..., float], *samples: np.ndarray) -> tuple[float, float]:
