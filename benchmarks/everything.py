@@ -4,6 +4,7 @@ python -m benchmarks.everything
 python -m benchmarks.everything --only predict,roles --sizes 1000 10000 100000
 
 Texts are spliced from BANKING's, and sentences are Snips'. Whatever trains does one epoch.
+`export` and `slots evaluate` read about a tenth as many, as a held-out set would be.
 """
 
 import argparse
@@ -30,10 +31,10 @@ ROOT = Path(__file__).parents[1]
 PREAMBLE = """import pandas as pd, srlood
 from srlood import Detector
 table = pd.read_csv('data/own/texts.csv'); texts, labels = table['text'], table['label']
-def ood():
-    return pd.read_csv('data/own/ood.csv')['text']
-def tagged():
-    rows = pd.read_json('data/own/slots/train.jsonl', lines=True)
+def read(name):
+    return pd.read_csv(f'data/own/{name}.csv')['text']
+def tagged(name='train'):
+    rows = pd.read_json(f'data/own/slots/{name}.jsonl', lines=True)
     return rows['words'], rows['tags']
 """
 TEXTS, TAGGED = "data/own/texts.csv", "data/own/slots/train.jsonl"
@@ -52,13 +53,13 @@ FEATURES = {
     "roles": (f"roles {TEXTS}", "srlood.RoleTagger.pretrained().tag(texts)"),
     "evaluate": (
         f"evaluate export {TEXTS} --ood data/own/ood.csv",
-        "srlood.evaluate(Detector.load('export'), texts, labels, ood())",
+        "srlood.evaluate(Detector.load('export'), texts, labels, read('ood'))",
     ),
     "calibrate": (f"calibrate copy {TEXTS}", "Detector.load('export').calibrate(texts)"),
     "discover": (f"discover export {TEXTS}", "srlood.discover(Detector.load('export'), texts)"),
     "export": (
-        f"export model --out new --known {TEXTS}",
-        "srlood.export(Detector.load('model'), texts).save('new')",
+        "export model --out new --known data/own/known.csv",
+        "srlood.export(Detector.load('model'), read('known')).save('new')",
     ),
     "bulk": ("bulk export shards --out new", None),
     "slots fit": (
@@ -70,8 +71,8 @@ FEATURES = {
         "srlood.SlotTagger.load('tagger').predict(texts)",
     ),
     "slots evaluate": (
-        f"slots evaluate tagger {TAGGED}",
-        "srlood.SlotTagger.load('tagger').evaluate(*tagged())",
+        "slots evaluate tagger data/own/slots/test.jsonl",
+        "srlood.SlotTagger.load('tagger').evaluate(*tagged('test'))",
     ),
 }
 OTHERS = {
@@ -138,11 +139,12 @@ def write_inputs(folder, banking, snips, size):
     texts = spliced(train[train["label"].isin(train["label"].unique()[: size // 10])], size)
     texts.to_csv(folder / TEXTS, index=False)
     banking["ood"].head(size).to_csv(folder / "data/own/ood.csv", index=False)
+    texts.head(size // 10 + 100).to_csv(folder / "data/own/known.csv", index=False)
     (folder / "shards").mkdir(exist_ok=True)
     for number, rows in enumerate(np.array_split(np.arange(size), 4)):
         texts.iloc[rows].to_parquet(folder / f"shards/{number}.parquet")
     write_sentences(folder / TAGGED, snips["train"][:size])
-    write_sentences(folder / "data/own/slots/test.jsonl", snips["validation"][: size // 10])
+    write_sentences(folder / "data/own/slots/test.jsonl", snips["train"][-size // 10 :])
 
 
 def write_models(folder, banking, snips):

@@ -38,7 +38,12 @@ class Layout:
     def opened(self, folder: Path) -> Iterator[None]:
         """Read from a model's folder, with one message for any kind of damage."""
         if not any((folder / part).is_dir() for part in self.markers):
-            raise InputError(f"{folder} isn't a saved {self.noun}: make one with `{self.command}`")
+            advice = f"make one with `{self.command}`"
+            if any(folder.glob(f"*/{MANIFEST}")):
+                advice = (
+                    "slot taggers go with `srlood slots`, and detectors with the other commands"
+                )
+            raise InputError(f"{folder} isn't a saved {self.noun}: {advice}")
         with damage_named(folder):
             yield
 

@@ -186,7 +186,7 @@ def test_noise_costs_a_lookup_table_what_it_should():
 )
 def test_raw_text_is_split_like_the_training_words(training, expected):
     splitter = Splitter.like([Sentence(training.split(), ["O"] * len(training.split()))])
-    text = ' Isn’t John\'s "9:30 show" $1,000,  (R&B),Paris?! '
+    text = ' Isn’t John\'s "9:30 show" $1,000,  (R&B),Paris❤️ 🍜?! '
     assert [text[start:end] for start, end in splitter.spans(text)] == expected.split()
 
 

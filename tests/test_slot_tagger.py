@@ -201,5 +201,7 @@ def test_bad_input_is_named_and_loses_nothing(srlood, tagger, saved, tmp_path):
     (model / "slots/model.safetensors").write_bytes(b"")
     with pytest.raises(InputError, match="damaged"):
         SlotTagger.load(model)
+    with pytest.raises(InputError, match="a list of words for each sentence"):
+        tagger.tag(["order", "pad", "thai"])
     with pytest.raises(InputError, match="isn't fitted"):
         SlotTagger().predict(["a"])

@@ -46,7 +46,6 @@ bilstm: # the paper's main table and ablation
     - {method: cmda, seed: 2, reads: fillings}
     - {method: cmda_no_word, seed: 0, reads: fillings}
     - {method: cmda_no_slot, seed: 0, reads: texts}
-    - {method: cmda_no_contrast, seed: 0, reads: fillings}
   score_on: test
   adapt: # cut down for a CPU
     model: facebook/bart-base
@@ -81,23 +80,29 @@ bert: # the paper's other backbone, for a GPU
     head_learning_rate: 1.0e-3
     choose_by: f1_ov
 
-default: # what `srlood slots fit` does, beside the same backbone trained plainly and by CMDA
+small: # the same with a small transformer, briefly, for a CPU
   datasets: [snips, mit_restaurant]
   runs:
     - {method: crf, seed: 0, reads: texts}
-    - {method: crf, seed: 1, reads: texts}
-    - {method: crf, seed: 2, reads: texts}
-    - {method: light, seed: 0, reads: texts}
-    - {method: light, seed: 1, reads: texts}
-    - {method: light, seed: 2, reads: texts}
     - {method: cmda, seed: 0, reads: fillings}
   score_on: test
-  adapt: # cut down for a CPU
+  adapt:
     model: facebook/bart-base
     text: twitter
     max_texts: 3000
     epochs: 1
     batch_size: 32
     learning_rate: 3.0e-5
+  train:
+    backbone: compact
+    epochs: 2
+
+default: # what `srlood slots fit` does, beside the same backbone trained plainly
+  datasets: [snips, mit_restaurant]
+  runs:
+    - {method: crf, seed: 0, reads: texts}
+    - {method: light, seed: 0, reads: texts}
+  score_on: test
+  adapt: null
   train:
     backbone: compact

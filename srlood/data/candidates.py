@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from srlood.data.output import without_guard
+from srlood.data.splits import labelled_table
 from srlood.data.tables import read_columns
 from srlood.errors import InputError
 
@@ -18,6 +19,8 @@ def read_further(path: Path, text_column: str, label_column: str) -> list[list[A
     """The texts and labels of a further training file: one like the first, or such a table."""
     try:
         texts, labels, *_ = read_columns(path, *SCHEMA.names)
+        texts = list(map(without_guard, texts)) if path.suffix.lower() == ".csv" else texts
     except InputError:
-        return read_columns(path, text_column, label_column)
-    return [list(map(without_guard, texts)) if path.suffix.lower() == ".csv" else texts, labels]
+        texts, labels = read_columns(path, text_column, label_column)
+    table = labelled_table(texts, labels, str(path))  # so that messages count this file's rows
+    return [table["text"].tolist(), table["label"].tolist()]

@@ -50,8 +50,8 @@ def read_conll(path: Path) -> Iterator[Sentence]:
             continue
         if line.cells and len(line.cells) != columns.width:
             raise InputError(
-                f"{path}, line {line.number} has {len(line.cells)} columns, not {columns.width}: "
-                "a line holds one word and its tag, and an empty line ends a sentence"
+                f"{path}, line {line.number} should have {columns.width} columns, not "
+                f"{len(line.cells)}: a word and its tag, or nothing after a sentence"
             )
         if part and (not line.cells or _opens_another(line, part[0], columns.sentence)):
             yield sentence(part)

@@ -11,12 +11,17 @@ from srlood.data.tables import json_objects, reading
 from srlood.errors import InputError
 from srlood.storage import write_text
 
+LONGEST_LONE_SENTENCE = 100  # words; beyond it, a file has lost its sentence breaks
 EXAMPLE = '{"words": ["play", "jazz"], "tags": ["O", "B-genre"]}'
 
 
 def read_sentences(path: Path) -> list[Sentence]:
     if not path.is_file():
         raise InputError(f"{path}: no such file")
+    if path.suffix.lower() in (".xlsx", ".parquet"):
+        raise InputError(
+            f"{path}: save it as CSV with a word and its tag in each row, or as .jsonl"
+        )
     with reading(path):
         reader = (
             _json_lines if path.suffix.lower() in (".jsonl", ".ndjson", ".json") else read_conll
@@ -24,6 +29,11 @@ def read_sentences(path: Path) -> list[Sentence]:
         sentences = [sentence for sentence in reader(path) if sentence.words]
     if not sentences:
         raise InputError(f"{path} has no sentences")
+    if len(sentences) == 1 and (count := len(sentences[0].words)) > LONGEST_LONE_SENTENCE:
+        raise InputError(
+            f"{path} is one sentence of {count:,} words: put an empty line after each sentence, "
+            "or name the columns in a header such as `sentence_id word tag`"
+        )
     return sentences
 
 

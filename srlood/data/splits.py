@@ -48,7 +48,7 @@ def check_spelt_alike(names: Iterable[Label], kind: str) -> None:
     for name in names:
         if (other := spellings.setdefault(label_key(name).casefold(), name)) != name:
             raise InputError(
-                f"the {kind} {other!r} and {name!r} differ only in letter case or .0: spell "
+                f"the {kind} {other!r} and {name!r} differ only in letter case or form: spell "
                 "them alike if they mean the same, or rename one"
             )
 

@@ -97,7 +97,7 @@ def export(
     if not int8:
         return exact
     if len(held_out := detector.usable(given)) < LEAST_TEXTS:
-        message = "kept fp32: checking int8 takes %d texts of known classes (--known), not %d"
+        message = "kept fp32: int8 needs %d known texts to check it, not %d. Give more with --known"
         log.warning(message, LEAST_TEXTS, len(held_out))
         return exact
     small = detector_of(quantise(model, _batches(detector, texts)), "int8").calibrate(held_out)

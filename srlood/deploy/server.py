@@ -74,9 +74,11 @@ def create_app(detector: Detector, host_names: Sequence[str] = ("*",)) -> FastAP
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=host_names)
 
     @app.exception_handler(RequestValidationError)
-    async def refuse(_: Request, error: RequestValidationError) -> Response:
+    async def refuse(request: Request, error: RequestValidationError) -> Response:
         # FastAPI's own answer repeats the input, and fails on what JSON can't hold, such as NaN.
         problems = [{key: p[key] for key in ("type", "loc", "msg")} for p in error.errors()[:10]]
+        if "json" not in request.headers.get("content-type", ""):
+            problems[0]["msg"] = "send the header content-type: application/json"
         return Response(json.dumps({"detail": problems}), 422, media_type="application/json")
 
     @app.post("/predict", response_model=Verdict | list[Verdict])

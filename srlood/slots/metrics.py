@@ -51,5 +51,5 @@ def describe(scores: dict[str, Any]) -> str:
     lines += [f"\n{'type':{width}} {'F1':>6}  slots in {scores['sentences']:,} sentences"]
     lines += [f"{n:{width}} {t['f1']:6.1f}  {t['slots']:,}" for n, t in scores["types"].items()]
     if seen := scores["training_sentences"]:
-        lines.append(f"\n{seen:,} of the sentences were trained on: expect worse")
+        lines.append(f"\n{seen:,} of the sentences were trained on: expect worse on new ones")
     return "\n".join(lines)

@@ -14,6 +14,8 @@ MAX_CHARACTERS = 32  # read of a word
 PUNCTUATION = ".,!?;:\"'()[]{}<>*`|“”‘’«»…¿¡—"
 CLITICS = ("'s", "n't", "'re", "'ve", "'ll", "'d", "'m")
 SYMBOLS = "$€£%#@&+-/"
+# Between words: spaces, invisible marks, and emoji with their joiners.
+_GAPS = r"\s\x00\u200b\u200d\ufeff\ufe0f\u2600-\u27bf\u2b50\U0001f000-\U0001faff"
 _QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 
@@ -59,7 +61,7 @@ class Splitter:
     def _pattern(self) -> re.Pattern[str]:
         alone = re.escape(PUNCTUATION + "".join(m for m in self.marks if m in tuple(SYMBOLS)))
         clitics = "|".join(m.replace("'", "['’]") for m in self.marks if m in CLITICS) or "(?!)"
-        clitic, letter = rf"(?:{clitics})\b", rf"[^\s\u200b\ufeff\x00{alone}]"
+        clitic, letter = rf"(?:{clitics})\b", rf"[^{_GAPS}{alone}]"
         # Inside a word, as in o'clock, 9:30, a.m and 1,000.
         inner = rf"['’.](?={letter})|(?<=\d)[,:](?=\d)"
         word = rf"{letter}(?:(?!{clitic})(?:{letter}|{inner}))*"

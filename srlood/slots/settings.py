@@ -86,5 +86,5 @@ class SlotSettings(Schedule):
         return not self.open_types or slot_type in self.open_types
 
     def epochs_for(self, texts: int) -> int:
-        """Five passes, or more where a small set would get too few steps from five."""
-        return self.epochs or min(max(5, -(-1000 * self.batch_size // texts)), 40)
+        """Eight passes, or more where a small set would get too few steps from eight."""
+        return self.epochs or min(max(8, -(-1000 * self.batch_size // texts)), 40)

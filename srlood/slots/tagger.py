@@ -1,6 +1,7 @@
 """A slot filler for users' own data."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 
 MAX_SENTENCES = 1_000_000
 MAX_TYPES = 300  # decoding grows as its square
+ENOUGH_PER_TYPE = 5
 MAX_WORDS = 100_000  # of one text
 
 _SLOT = {"type": pa.string(), "text": pa.string(), "start": pa.int64(), "end": pa.int64()}
@@ -52,7 +54,7 @@ class SlotTagger:
     def fit(self, words: Rows, tags: Rows, validation: tuple[Rows, Rows] | None = None) -> Self:
         """Keep the epoch that is best on `validation` (words, tags), or on a held-out tenth."""
         sentences = checked_sentences(words, tags, "training")
-        types = slot_types(sentences)
+        types = _types_in(sentences)
         _check_size(sentences, types)
         check_spelt_alike(types, "slot types")
         _check_known(self.settings.open_types, types)
@@ -94,7 +96,10 @@ class SlotTagger:
 
     def tag(self, words: Rows) -> list[list[str]]:
         """BIO tags, for sentences that are split into words already."""
-        sentences = [as_words(row, "words") for row in as_rows(words, "words")]
+        rows = as_rows(words, "words")
+        if any(isinstance(row, str) for row in rows):
+            raise InputError("tag takes a list of words for each sentence; predict takes raw texts")
+        sentences = [as_words(row, "words") for row in rows]
         _check_lengths(sentences)
         return self._fitted().tag(sentences)
 
@@ -102,7 +107,7 @@ class SlotTagger:
         """F1 and its kin in percent, and each type's F1. `open_types` adds f1_ov."""
         model = self._fitted()
         test = _spelt_as(checked_sentences(words, tags, "test"), model.types)
-        if not (types := slot_types(test)) or not set(types) & set(model.types):
+        if not set(types := _types_in(test)) & set(model.types):
             raise InputError(f"the test slots {types[:5]} aren't the tagger's: {model.types[:5]}")
         open_types = as_texts(open_types, "open_types") or list(self.settings.open_types)
         _check_known(open_types, model.types)
@@ -139,9 +144,18 @@ class SlotTagger:
         return self._model
 
 
+def _types_in(sentences: list[Sentence]) -> list[str]:
+    if not (types := slot_types(sentences)):
+        raise InputError(
+            "every tag is O: mark the slots with B-type and I-type, in the last column of tags"
+        )
+    return types
+
+
 def _check_size(sentences: list[Sentence], types: list[str]) -> None:
-    if not types:
-        raise InputError("every tag is O: mark the slots with B-type and I-type")
+    counts = Counter(tag[2:] for sentence in sentences for tag in sentence.tags if tag[0] == "B")
+    if rare := [(name, count) for name, count in counts.items() if count < ENOUGH_PER_TYPE]:
+        log.warning("slot types so rare that they may be mistyped: %s", dict(rare[:5]))
     for count, limit, what in (
         (len(sentences), MAX_SENTENCES, "sentences"),
         (len(types), MAX_TYPES, "slot types"),

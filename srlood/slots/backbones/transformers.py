@@ -23,7 +23,6 @@ from srlood.slots.backbones.grams import Grams, character_codes
 from srlood.slots.settings import SlotSettings
 from srlood.words import MAX_PIECES, WordPieces
 
-DROPOUT = False
 PIECES_PER_WORD = 8
 WORDS_REMEMBERED = 50_000
 
@@ -88,11 +87,6 @@ class Compact(Transformer):
         if len(self.ends) != 2:
             raise InputError("this encoder marks no start and end of a text: choose one like BERT")
         self._pieces = lru_cache(WORDS_REMEMBERED)(partial(_pieces, tokenizer))
-
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        self.encoder.train(mode and DROPOUT)  # the typos regularise, and dropout is slow on a CPU
-        return self
 
     def inputs(self, sentences: list[list[str]]) -> tuple[Tensor, ...]:
         """Pieces (sentences, words + 2, 8), with -1 for padding; characters; the mask."""
