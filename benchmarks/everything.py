@@ -119,8 +119,10 @@ def lay_out(folder):
 
     def write_params(file, dataset, **run):
         params = yaml.safe_load((ROOT / file).read_text())
-        params["run"] |= {"datasets": ["own"], "train": {"epochs": 1}, **run}
+        params["run"] |= {"datasets": ["own"], **run}
+        params["run"]["train"]["epochs"] = 1
         params["datasets"]["own"] = dataset
+        params.get("fit", {})["reject_rate"] = 0.1  # 100 texts hold out too few for 5%
         (folder / file).write_text(yaml.safe_dump(params))
 
     methods, runs = (

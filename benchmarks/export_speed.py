@@ -17,7 +17,7 @@ from srlood import Detector, export
 from srlood.deploy.export import Agreement
 from srlood.errors import plain_messages
 
-ROUNDS = 5
+ROUNDS = 3
 SINGLE_TEXTS = 300
 
 

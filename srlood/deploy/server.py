@@ -18,6 +18,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
+from threadpoolctl import threadpool_limits
 
 from srlood.data.cells import Label
 from srlood.data.output import records
@@ -116,4 +117,6 @@ def serve(detector: Detector, host: str, port: int, host_names: Sequence[str] = 
     is_open = not (ip_address(address).is_loopback or host_names)
     app = create_app(detector, ["*"] if is_open else [*LOOPBACK_NAMES, name, *host_names])
     log.info("serving on http://%s:%d (see /docs)", name, port)
-    uvicorn.Server(uvicorn.Config(app, log_level="warning", backlog=4096)).run([listener])
+    # The scorers' products are tiny, and idle BLAS threads spin on the cores that the model needs.
+    with threadpool_limits(1, "blas"):
+        uvicorn.Server(uvicorn.Config(app, log_level="warning", backlog=4096)).run([listener])
