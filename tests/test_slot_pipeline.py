@@ -21,7 +21,7 @@ def test_a_run_reports_and_only_what_changed_runs_again(tmp_path, encoder, infil
     project, run = new_project(tmp_path), PARAMS["run"]
     run = run | {"runs": [entry for entry in run["runs"] if entry["method"] != "light"]}
     run |= {"adapt": run["adapt"] | {"model": infiller}}
-    run |= {"train": {"encoder": encoder, "epochs": 4, "learning_rate": 5e-3}}
+    run |= {"train": run["train"] | {"encoder": encoder, "epochs": 15, "learning_rate": 5e-3}}
     (tmp_path / PARAMS_FILE).write_text(yaml.safe_dump(PARAMS | {"run": run}))
     project.run("dvc", "repro", PIPELINE)
 

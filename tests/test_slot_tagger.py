@@ -92,7 +92,9 @@ def test_the_papers_transformer_learns_and_survives_saving(encoder, tmp_path):
 
 
 def test_love_puts_a_misspelt_word_near_its_vector(encoder, vectors, monkeypatch):
-    monkeypatch.setattr(love, "EPOCHS", 200)
+    monkeypatch.setattr(love, "EPOCHS", 150)
+    monkeypatch.setattr(love, "SYNONYM_CHANCE", 0)  # random vectors have no synonyms
+    monkeypatch.setattr(love, "EDIT_CHANCE", 0.64)
     table = WordVectors.read(Path(vectors), Counter())
     words = [word for word in table.words if len(word) > 6]
     guesses = love.train_imputer(table, SlotSettings(encoder=encoder)).impute(
