@@ -6,7 +6,7 @@ import pytest
 from srlood import InputError
 from srlood.data.bio import Sentence, checked_sentences
 from srlood.data.slot_corpora import load_glove, load_slot_corpus, load_tweets
-from srlood.data.slot_files import read_sentences
+from srlood.data.slot_files import read_sentences, write_sentences
 
 SENTENCES = [
     Sentence(["play", "hey", "jude", ","], ["O", "B-track", "I-track", "O"]),
@@ -93,10 +93,12 @@ def test_faults_from_python_name_their_sentence():
 
 
 @pytest.mark.skipif("SRLOOD_MIRROR" not in os.environ, reason="needs the real data")
-def test_the_public_data():
+def test_the_public_data(tmp_path):
     sizes = {n: list(map(len, load_slot_corpus(n).values())) for n in ("snips", "mit_restaurant")}
     assert sizes == {"snips": [13_084, 700, 700], "mit_restaurant": [7_660, 1_521]}
     tweets = load_tweets()
     assert 12_900 < len(tweets) <= 13_076
     assert not any(word.startswith(("@", "http:")) for tweet in tweets for word in tweet.words)
+    write_sentences(tmp_path / "prose.jsonl", tweets)  # as one stage hands them to the next
+    assert read_sentences(tmp_path / "prose.jsonl") == tweets
     assert len(load_glove().partition(b"\n")[0].split()) == 51

@@ -77,12 +77,16 @@ stages:
       - srlood/batching.py
       - srlood/data/bio.py
       - srlood/hardware.py
+      - srlood/settings.py
+      - srlood/slots/adapt.py
       - srlood/slots/bart.py
       - srlood/slots/infill.py
       - srlood/slots/raw_text.py
       - srlood/slots/variants.py
+      - srlood/training.py
     params:
       - pipelines/slots/params.yaml:
+          - infill
           - datasets.${item.dataset}
     outs:
       - data/slots/fillings/${item.dataset}

@@ -13,10 +13,8 @@ def main(params: Params, dataset: str) -> None:
         leave_unused(output.parent)
         return
     training = as_learnt(sentences(dataset, "train"))
-    refilled = refill(
-        Bart.load(str(INFILLER)), training, params.datasets[dataset].open_types, seed=0
-    )
-    write_sentences(output, refilled)
+    options = params.datasets[dataset].open_types, params.infill.teach_on
+    write_sentences(output, refill(Bart.load(str(INFILLER)), training, *options, seed=0))
 
 
 if __name__ == "__main__":

@@ -45,6 +45,10 @@ class Adaptation(Schedule):
     max_texts: int | None = Field(None, ge=2)  # drawn at random
 
 
+class Infill(Settings):
+    teach_on: int = Field(ge=0)
+
+
 class Preset(Settings):
     datasets: list[str] = Field(min_length=1)
     runs: list[RunEntry] = Field(min_length=1)
@@ -56,9 +60,11 @@ class Preset(Settings):
     def _is_consistent(self) -> Self:
         if not self.adapt and any(run.reads == "fillings" for run in self.runs):
             raise ValueError("runs that read fillings need `adapt`")
-        elsewhere = {"method", "seed", "open_types", "vectors", "infiller"}
+        elsewhere = {"method", "seed", "open_types", "vectors", "infiller", "teach_on"}
         if twice := self.train.model_fields_set & elsewhere:
-            raise ValueError(f"{min(twice)} isn't set under train: see runs, datasets and adapt")
+            raise ValueError(
+                f"{min(twice)} isn't set under train: see runs, datasets, adapt and infill"
+            )
         return self
 
 
@@ -83,6 +89,7 @@ class Run:
 
 class Params(Settings):
     datasets: dict[str, Dataset]
+    infill: Infill
     run: Preset
 
     @model_validator(mode="after")
@@ -102,6 +109,7 @@ class Params(Settings):
 
     def train_settings(self, run: Run) -> SlotSettings:
         own = {"method": run.method, "seed": run.seed, "infiller": str(INFILLER)}
+        own |= self.infill.model_dump()
         vectors = str(GLOVE) if self.run.train.backbone == "bilstm" else None
         data = {"open_types": self.datasets[run.dataset].open_types, "vectors": vectors}
         return SlotSettings.parse(self.run.train.model_dump() | own | data)

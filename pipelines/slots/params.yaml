@@ -11,6 +11,9 @@ datasets:
     source: mit_restaurant
     open_types: [Restaurant_Name, Amenity, Location, Dish]
 
+infill:
+  teach_on: 3000 # training sentences that show BART the slot types. The paper has none.
+
 run:
   datasets: [sample]
   runs:

@@ -6,7 +6,8 @@ from itertools import groupby
 from zipfile import ZipFile
 
 from srlood.data.archives import damage_reported
-from srlood.data.bio import Sentence
+from srlood.data.bio import Sentence, slots_of
+from srlood.data.cells import is_blank
 from srlood.data.corpora import decoded_lines
 from srlood.data.fetch import SOURCES, fetch
 
@@ -36,10 +37,13 @@ def load_tweets() -> list[Sentence]:
             kept = [
                 (word.lower(), tag)
                 for (word, tag), before in zip(pairs, [[""], *pairs], strict=False)
-                if word.strip() and not _CLUTTER.fullmatch(word) and before[0] != "@"
+                if not (is_blank(word) or _CLUTTER.fullmatch(word) or before[0] == "@")
             ]
             if len(kept) > 2:
-                tweets.append(Sentence(*map(list, zip(*kept, strict=True))))
+                words, tags = map(list, zip(*kept, strict=True))
+                for slot in slots_of(tags):  # its first word may have been dropped
+                    tags[slot.start] = f"B-{slot.type}"
+                tweets.append(Sentence(words, tags))
     return tweets
 
 

@@ -14,11 +14,14 @@ from srlood.training import IGNORED, Task, train
 HELD_OUT = 200  # sentences, to follow the training by
 
 
-def adapt(bart: Bart, sentences: list[Sentence], schedule: Schedule) -> None:
-    """Learn to restore an entity, or else a few words, from behind one mask."""
+def adapt(bart: Bart, sentences: list[Sentence], schedule: Schedule, typed: bool = False) -> None:
+    """Learn to restore an entity, or else a few words, from behind one mask.
+
+    With `typed`, BART is told the type of what is hidden.
+    """
     sentences = Random(schedule.seed).sample(sentences, len(sentences))
     count = min(HELD_OUT, 1 + len(sentences) // 10)
-    held_out, training = sentences[:count], sentences[count:]
+    held_out, training = sentences[:count], sentences[count:] or sentences
 
     def examples(batch: list[Sentence], rng: Random) -> tuple[Tensor, ...]:
         def hide(sentence: Sentence) -> Slot:
@@ -27,8 +30,9 @@ def adapt(bart: Bart, sentences: list[Sentence], schedule: Schedule) -> None:
                 slots_of(sentence.tags) or [Slot("", start, start + rng.randint(1, 3))]
             )
 
-        targets, real = bart.encode([sentence.words for sentence in batch])
-        return *bart.masked(batch, list(map(hide, batch))), targets.masked_fill(~real, IGNORED)
+        targets, real = bart.encode([" ".join(sentence.words) for sentence in batch])
+        inputs = bart.masked(batch, list(map(hide, batch)), typed)
+        return *inputs, targets.masked_fill(~real, IGNORED)
 
     def collate(rows: np.ndarray) -> tuple[Tensor, ...]:
         return examples([training[row] for row in rows], fresh_random())

@@ -34,14 +34,18 @@ class Bart:
         self.model.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
 
-    def encode(self, sentences: list[list[str]]) -> tuple[Tensor, Tensor]:
-        texts = [" ".join(words) for words in sentences]
+    def encode(self, *parts: list[str]) -> tuple[Tensor, Tensor]:
+        """Texts, or texts and what follows each after a separator."""
         options = {"padding": True, "truncation": True, "max_length": MAX_PIECES}
-        batch = self.tokenizer(texts, **options, return_tensors="pt")
+        batch = self.tokenizer(*parts, **options, return_tensors="pt")
         return batch["input_ids"], batch["attention_mask"].bool()
 
-    def masked(self, sentences: list[Sentence], slots: list[Slot]) -> tuple[Tensor, Tensor]:
+    def masked(
+        self, sentences: list[Sentence], slots: list[Slot], typed: bool
+    ) -> tuple[Tensor, Tensor]:
+        """Each sentence with a mask for its slot and, if `typed`, followed by the slot's type."""
         mask = [self.tokenizer.mask_token]
-        return self.encode(
-            [s.refilled(slot, mask).words for s, slot in zip(sentences, slots, strict=True)]
-        )
+        pairs = zip(sentences, slots, strict=True)
+        texts = [" ".join(sentence.refilled(slot, mask).words) for sentence, slot in pairs]
+        types = [slot.type.replace("_", " ").lower() or "words" for slot in slots]
+        return self.encode(texts, types) if typed else self.encode(texts)

@@ -15,6 +15,8 @@ from tqdm import tqdm
 from srlood.batching import inference_batches
 from srlood.data.bio import Sentence, Slot, slots_of
 from srlood.hardware import memory_advice, mixed_precision, seeded
+from srlood.settings import Schedule
+from srlood.slots.adapt import adapt
 from srlood.slots.bart import MAX_PIECES, Bart
 
 log = logging.getLogger(__name__)
@@ -49,9 +51,17 @@ def nucleus_sample(logits: Tensor) -> Tensor:
 
 @memory_advice()
 def refill(
-    bart: Bart, sentences: list[Sentence], open_types: Collection[str], seed: int
+    bart: Bart, sentences: list[Sentence], open_types: Collection[str], teach_on: int, seed: int
 ) -> list[Sentence]:
-    """Each sentence with one new slot value, or as it was after five failed tries."""
+    """Each sentence with one new slot value, or as it was after five failed tries.
+
+    `bart` first learns the slot types from up to `teach_on` of the sentences, which changes it.
+    Untaught, it writes what fits the grammar, such as a city for a time.
+    """
+    if teach_on:
+        lesson = Random(seed).sample(sentences, min(teach_on, len(sentences)))
+        schedule = Schedule(epochs=1, batch_size=32, learning_rate=5e-5, seed=seed)
+        adapt(bart, lesson, schedule, typed=True)
     rng, results, chosen = Random(seed), list(sentences), {}
     for row, sentence in enumerate(sentences):
         if slots := slots_of(sentence.tags):
@@ -60,7 +70,8 @@ def refill(
     with seeded(seed), tqdm(total=wanted, leave=False, disable=None) as bar:
         for _ in range(TRIES):
             for rows in _batches(bart, sentences, chosen):
-                written = _write(bart, [sentences[r] for r in rows], [chosen[r] for r in rows])
+                gaps = [sentences[row] for row in rows], [chosen[row] for row in rows]
+                written = _write(bart, *bart.masked(*gaps, typed=teach_on > 0))
                 for row, text in zip(rows, written, strict=True):
                     _, start, end = chosen[row]
                     if value := as_value(text, sentences[row].words[start:end]):
@@ -86,13 +97,13 @@ def _batches(bart: Bart, sentences: list[Sentence], slots: dict[int, Slot]) -> l
 
 
 @torch.no_grad()
-def _write(bart: Bart, sentences: list[Sentence], slots: list[Slot]) -> list[str]:
+def _write(bart: Bart, ids: Tensor, mask: Tensor) -> list[str]:
     """What BART writes after the words before the mask, until it reaches those after it.
 
     Not `generate`, which would go on computing every row until the last one has finished.
     """
-    model, written = bart.model, [""] * len(sentences)
-    ids, mask = (tensor.to(model.device) for tensor in bart.masked(sentences, slots))
+    model, written = bart.model, [""] * len(ids)
+    ids, mask = ids.to(model.device), mask.to(model.device)
     gap = int((ids[0] == bart.tokenizer.mask_token_id).int().argmax())
     if gap + 1 >= MAX_PIECES or not gap:
         return written

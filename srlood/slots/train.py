@@ -35,9 +35,8 @@ def train_slots(
     method, splitter = METHODS[settings.method], Splitter.like(training)
     types, seen, training = slot_types(training), fingerprints(training), as_learnt(training)
     if method.infill and refilled is None:
-        refilled = refill(
-            Bart.load(settings.infiller), training, settings.open_types, settings.seed
-        )
+        options = settings.open_types, settings.teach_on, settings.seed
+        refilled = refill(Bart.load(settings.infiller), training, *options)
     variants = Variants(training, refilled if method.infill else None, settings)
     with seeded(settings.seed):
         backbone = BACKBONES[settings.backbone].untrained(settings, [s.words for s in training])
