@@ -18,17 +18,20 @@ def shards(tmp_path, detector, far):
     }
     for name, texts in parts.items():
         (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
-        pd.DataFrame({"text": texts}, dtype=str).to_parquet(tmp_path / "in" / name)
+        table = pd.DataFrame({"text": texts}, dtype=str).reset_index(drop=True)
+        table.reset_index(names="id").to_parquet(tmp_path / "in" / name)
     (tmp_path / "in/_SUCCESS").touch()
     return parts
 
 
 def test_ray_gives_what_one_process_gives(saved, detector, shards, tmp_path):
-    subprocess.run([*SRLOOD, "bulk", saved, tmp_path / "in", "--out", tmp_path / "out"], check=True)
+    options = ["--out", tmp_path / "out", "--keep", "id"]
+    subprocess.run([*SRLOOD, "bulk", saved, tmp_path / "in", *options], check=True)
     assert len(list((tmp_path / "out").rglob("*.*"))) == len(shards)
     for name, texts in shards.items():
         found = pd.read_parquet(tmp_path / "out" / name)
-        pd.testing.assert_frame_equal(found, detector.predict(texts), atol=1e-4)
+        expected = detector.predict(list(texts)).reset_index(names="id")
+        pd.testing.assert_frame_equal(found, expected, atol=1e-4)
 
 
 def test_a_bad_shard_is_named_and_leaves_no_output(saved, shards, tmp_path):

@@ -56,7 +56,10 @@ def test_columns_as_people_save_them(tmp_path, form):
 
 
 def test_json_lines(tmp_path):
-    first, (words, tags) = SENTENCES[0]._asdict(), SENTENCES[1]
+    first, (words, tags) = (
+        {"tokens": SENTENCES[0].words, "ner_tags": SENTENCES[0].tags},
+        SENTENCES[1],
+    )
     second = {"id": 2, "Words": " ".join(words), "TAGS": tags}
     assert read(tmp_path, f"{json.dumps(first)}\n\n{json.dumps(second)}", "a.jsonl") == SENTENCES
 

@@ -37,7 +37,7 @@ def test_a_run_reports_and_only_what_changed_runs_again(tmp_path, encoder, infil
     assert {stage for stage, _ in project.stages_run("repro", PIPELINE)} == {"evaluate"}
 
 
-@pytest.mark.parametrize("preset", sorted(set(PARAMS) - {"datasets"}))
+@pytest.mark.parametrize("preset", sorted(set(PARAMS) - {"datasets", "infill"}))
 def test_every_preset_is_valid(preset, tmp_path):
     (tmp_path / "params.yaml").write_text(yaml.safe_dump(PARAMS | {"run": PARAMS[preset]}))
     params = load_params(tmp_path / "params.yaml")

@@ -139,13 +139,26 @@ def test_the_infiller_learns_to_write_values_into_slots(infiller):
     sentences = [frame.refilled(Slot("dish", 1, 2), rng.choice(dishes)) for _ in range(200)]
     model = Bart.load(infiller)
     adapt(model, sentences, Schedule(epochs=20, batch_size=16, learning_rate=5e-3))
-    refilled = refill(model, [*sentences[:20], Sentence(["hi"], ["O"])], (), seed=0)
+    refilled = refill(model, [*sentences[:20], Sentence(["hi"], ["O"])], (), 0, seed=0)
     assert refilled.pop() == (["hi"], ["O"])
     assert all(
         (s.words[0], s.words[-1], s.tags[1]) == ("order", "please", "B-dish") for s in refilled
     )
     assert sum(sentence in sentences for sentence in refilled) > 15
     assert sum(new != old for new, old in zip(refilled, sentences, strict=False)) > 15
+
+
+def test_a_taught_infiller_writes_values_of_the_slots_type(infiller):
+    rng, values = Random(0), {"dish": ["soup", "cake"], "time": ["now", "later"]}
+    sentences = [
+        Sentence(["order", rng.choice(values[name]), "please"], ["O", f"B-{name}", "O"])
+        for name in [*values] * 100  # the words around the slot say nothing of its type
+    ]
+    model = Bart.load(infiller)
+    adapt(model, sentences, Schedule(epochs=30, batch_size=16, learning_rate=5e-3), typed=True)
+    refilled = refill(model, sentences[:40], (), teach_on=40, seed=0)
+    new = [new for new, old in zip(refilled, sentences, strict=False) if new != old]
+    assert sum(s.words[1] in values[s.tags[1][2:]] for s in new) >= 0.9 * len(new) > 25
 
 
 def test_held_out_sentences_have_no_copy_in_training_and_take_no_type_away():

@@ -5,7 +5,8 @@ import pytest
 from openpyxl import Workbook
 
 from srlood import InputError
-from srlood.data.tables import read_columns, read_texts
+from srlood.data.rowwise import TextFile
+from srlood.data.tables import read_columns
 
 ROWS = [["NA", "null"], ['Hi, "you"; ça va', "007"], ["None", "NA"]]
 COLUMNS = [list(column) for column in zip(*ROWS, strict=True)]
@@ -75,7 +76,7 @@ def test_parquet_and_xlsx_keep_types(tmp_path):
     ],
 )
 def test_no_text_vanishes(tmp_path, name, content, texts):
-    assert sum(read_texts(write(tmp_path, name, content), "text"), []) == texts
+    assert list(TextFile(write(tmp_path, name, content), "text").texts()) == texts
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from srlood.cli.options import Model, OodFiles, TextColumn, check_output, texts_in
+from srlood.cli.options import Keep, Model, OodFiles, TextColumn, check_output, texts_in
 from srlood.errors import extra_needed
 
 app = typer.Typer()
@@ -66,10 +66,11 @@ def bulk(
         str | None, Option(help="Of a running Ray cluster, or auto. Default: start a local one.")
     ] = None,
     text_column: TextColumn = "text",
+    keep: Keep = None,
 ) -> None:
     """Predict over many Parquet shards, on Ray."""
     from srlood.deploy.shards import predict_shards
 
     check_output(out, model, shards)
-    count = predict_shards(model, shards, out, text_column, address)
+    count = predict_shards(model, shards, out, text_column, keep or (), address)
     typer.echo(f"wrote {count:,} shards in {out}", err=True)

@@ -1,6 +1,7 @@
 """The commands that make, use and measure a detector."""
 
 import json
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +13,7 @@ from srlood.cli.options import (
     FORMATS,
     AsJson,
     Encoder,
+    Keep,
     LabelColumn,
     Labelled,
     Model,
@@ -83,18 +85,19 @@ def predict(
     ] = False,
     output: Output = None,
     text_column: TextColumn = "text",
+    keep: Keep = None,
 ) -> None:
     """Label each text, and say whether it is out of distribution."""
-    from srlood.data.output import write_chunks
-    from srlood.data.tables import read_texts
+    from srlood.data.rowwise import TextFile
 
     check_output(output, file, model)
-    texts = read_texts(file, text_column)
+    texts = TextFile(file, text_column, keep or ())
 
     from srlood import Detector
 
     detector = Detector.load(model)
-    write_chunks(detector.predict_chunks(texts, explain), output, detector.schema(explain))
+    judge = partial(detector.predict_chunks, explain=explain)
+    texts.write_results(judge, detector.schema(explain), output)
 
 
 @app.command()
@@ -163,14 +166,14 @@ def discover(
     """Group the rejected texts into candidates for new classes."""
     from srlood.data.candidates import SCHEMA
     from srlood.data.output import check_ending, write_chunks
-    from srlood.data.tables import read_texts
+    from srlood.data.rowwise import TextFile
 
     check_output(output, file, model)
     if output:
         check_ending(output)
         if output.exists():
             raise InputError(f"{output} exists, and may hold your labels: choose a new name")
-    texts = chain.from_iterable(read_texts(file, text_column))
+    texts = TextFile(file, text_column).texts()
 
     import srlood
 
@@ -182,15 +185,16 @@ def discover(
 
 
 @app.command()
-def roles(file: Texts, output: Output = None, text_column: TextColumn = "text") -> None:
+def roles(
+    file: Texts, output: Output = None, text_column: TextColumn = "text", keep: Keep = None
+) -> None:
     """Find agents (a0), verbs (v) and patients (a1) in English texts."""
-    from srlood.data.output import write_chunks
-    from srlood.data.tables import read_texts
+    from srlood.data.rowwise import TextFile
     from srlood.roles.annotate import SCHEMA
 
     check_output(output, file)
-    texts = read_texts(file, text_column)
+    texts = TextFile(file, text_column, keep or ())
 
     from srlood import RoleTagger
 
-    write_chunks(map(RoleTagger.pretrained().tag, texts), output, SCHEMA)
+    texts.write_results(partial(map, RoleTagger.pretrained().tag), SCHEMA, output)

@@ -14,6 +14,9 @@ Labelled = Annotated[Path, Argument(help=f"Texts and labels: {FORMATS}.")]
 Texts = Annotated[Path, Argument(help=f"{FORMATS}; or a text per line in .txt, or - for stdin.")]
 Output = Annotated[Path | None, Option(help="Write to a .csv, .jsonl or .parquet file.")]
 TextColumn = Annotated[str, Option(help="The column of texts.")]
+Keep = Annotated[
+    list[str] | None, Option(help="A column to copy into the results, such as an ID. Repeatable.")
+]
 LabelColumn = Annotated[str, Option(help="The column of labels.")]
 Encoder = Annotated[str | None, Option(help="A Hugging Face name, or a folder.")]
 Seed = Annotated[int | None, Option(help="Default: 0.")]

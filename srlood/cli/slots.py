@@ -1,6 +1,7 @@
 """The commands of slot filling."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from typer import Argument, Option
 from srlood.cli.options import (
     AsJson,
     Encoder,
+    Keep,
     Output,
     Seed,
     TextColumn,
@@ -59,16 +61,19 @@ def fit(
 
 @app.command()
 def predict(
-    model: Tagger, file: Texts, output: Output = None, text_column: TextColumn = "text"
+    model: Tagger,
+    file: Texts,
+    output: Output = None,
+    text_column: TextColumn = "text",
+    keep: Keep = None,
 ) -> None:
     """Find the slots in raw texts."""
-    from srlood.data.output import write_chunks
-    from srlood.data.tables import read_texts
+    from srlood.data.rowwise import TextFile
     from srlood.slots.tagger import SCHEMA, SlotTagger
 
     check_output(output, file, model)
-    texts = read_texts(file, text_column)
-    write_chunks(map(SlotTagger.load(model).predict, texts), output, SCHEMA)
+    texts = TextFile(file, text_column, keep or ())
+    texts.write_results(partial(map, SlotTagger.load(model).predict), SCHEMA, output)
 
 
 @app.command()

@@ -1,7 +1,7 @@
 """Finding a table's header among titles and empty rows, and the cells below it."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from srlood.errors import InputError
 log = logging.getLogger(__name__)
 
 Row = Sequence[Any]
+Columns = Mapping[str, str]  # the names wanted, each with the option that gives it
 HEADER_WITHIN = 50  # rows
 
 
@@ -30,14 +31,13 @@ def _filled(row: Row) -> int:
     return sum(cell is not None and bool(str(cell).strip()) for cell in row)
 
 
-def positions(header: Row, columns: Sequence[str], where: object) -> list[int]:
+def positions(header: Row, columns: Columns, where: object) -> list[int]:
     names = [column_name(cell) for cell in header]
-    for column in columns:
+    for column, option in columns.items():
         if names.count(column_name(column)) > 1:
             raise InputError(f"{where} has more than one column named {column!r}")
         if column_name(column) not in names:
             found = ", ".join(repr(str(cell)[:40]) for cell in header if _filled([cell]))
-            option = "--text-column" if column == columns[0] else "--label-column"
             raise InputError(
                 f"{where} has no column {column!r}. Columns found: {found or 'none'}. "
                 f"Name yours with {option}"
@@ -45,7 +45,7 @@ def positions(header: Row, columns: Sequence[str], where: object) -> list[int]:
     return [names.index(column_name(column)) for column in columns]
 
 
-def find_header(rows: Iterable[Row], columns: Sequence[str]) -> Header:
+def find_header(rows: Iterable[Row], columns: Columns) -> Header:
     """The first row that names all of `columns`, or else the one that looks most like a header."""
     wanted, candidates = set(map(column_name, columns)), [Header(0, 0, 0)]
     for number, row in enumerate(islice(rows, HEADER_WITHIN)):
@@ -55,14 +55,12 @@ def find_header(rows: Iterable[Row], columns: Sequence[str]) -> Header:
     return max(candidates, key=lambda header: header[:2])
 
 
-def cells_below(
-    path: Path, rows: Iterator[Row], number: int, columns: Sequence[str]
-) -> Iterator[Row]:
+def cells_below(path: Path, rows: Iterator[Row], number: int, columns: Columns) -> Iterator[Row]:
     """The cells of `columns`, under the header that has `number` rows above it."""
     above, header = list(islice(rows, number)), next(rows, ())
     places = positions(header, columns, path)
     if len(columns) == 1:
-        _check_only_titles(path, above, header, columns[0])
+        _check_only_titles(path, above, header, *columns)
     width = max(place for place, cell in enumerate(header) if _filled([cell])) + 1
     passed_over, longest = number, 0
     for place, row in enumerate(rows, number + 2):

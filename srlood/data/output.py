@@ -4,9 +4,11 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterable
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -51,16 +53,19 @@ def check_ending(path: Path) -> None:
 def _json_lines(chunks: Iterable[pd.DataFrame], file: IO[bytes], schema: pa.Schema) -> None:
     for chunk in chunks:
         # ASCII only: some readers break lines at Unicode separators inside a text.
-        file.write("".join(json.dumps(row) + "\n" for row in records(chunk)).encode())
+        file.write("".join(json.dumps(row, default=str) + "\n" for row in records(chunk)).encode())
         file.flush()
 
 
 def _spreadsheet_cell(value: Any) -> Any:
     if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False)
+        return json.dumps(value, ensure_ascii=False, default=str)
     if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
         return "'" + value  # or a spreadsheet would run it
     return value
+
+
+_spreadsheet_cells = np.frompyfunc(_spreadsheet_cell, 1, 1)
 
 
 def without_guard(cell: Any) -> Any:
@@ -69,15 +74,17 @@ def without_guard(cell: Any) -> Any:
 
 
 def _csv(chunks: Iterable[pd.DataFrame], file: IO[bytes], schema: pa.Schema) -> None:
-    file.write((",".join(schema.names) + "\r\n").encode())
-    for chunk in chunks:
-        cells = chunk.map(_spreadsheet_cell)
+    for chunk in chain([pd.DataFrame([schema.names])], chunks):
+        # As objects, or whole numbers beside a gap would turn into rounded floats.
+        cells = pd.DataFrame(_spreadsheet_cells(chunk.to_numpy(object)), dtype=object)
         cells.to_csv(file, header=False, index=False, lineterminator="\r\n")
 
 
 def _parquet(chunks: Iterable[pd.DataFrame], file: IO[bytes], schema: pa.Schema) -> None:
+    as_text = {field.name: "str" for field in schema if field.type == pa.string()}
     with pq.ParquetWriter(file, schema) as writer:
         for chunk in chunks:
+            chunk = chunk.astype(as_text)  # a kept column may mix numbers, dates and text
             writer.write_table(pa.Table.from_pandas(chunk, schema, preserve_index=False))
 
 

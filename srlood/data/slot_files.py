@@ -12,6 +12,7 @@ from srlood.errors import InputError
 from srlood.storage import write_text
 
 LONGEST_LONE_SENTENCE = 100  # words; beyond it, a file has lost its sentence breaks
+KEYS = ("words", "tokens"), ("tags", "ner_tags")  # the second of each is Hugging Face's
 EXAMPLE = '{"words": ["play", "jazz"], "tags": ["O", "B-genre"]}'
 
 
@@ -49,8 +50,9 @@ def write_sentences(path: Path, sentences: list[Sentence]) -> None:
 def _json_lines(path: Path) -> Iterator[Sentence]:
     def sentence(where: str, record: dict[str, object]) -> Sentence:
         cells = {column_name(key): value for key, value in record.items()}
-        if not {"words", "tags"} <= set(cells):
+        words, tags = ([cells[key] for key in keys if key in cells] for keys in KEYS)
+        if not (words and tags):
             raise InputError(f"{where} has the keys {list(record)}, but should be like {EXAMPLE}")
-        return checked_sentence(cells["words"], cells["tags"], lambda _: where)
+        return checked_sentence(words[0], tags[0], lambda _: where)
 
     return (sentence(*line) for line in json_objects(path, EXAMPLE))

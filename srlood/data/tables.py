@@ -6,14 +6,14 @@ import json
 import sys
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
-from srlood.data.header import Row, cells_below, column_name, find_header, positions
+from srlood.data.header import Columns, Row, cells_below, column_name, find_header, positions
 from srlood.errors import InputError
 
 ROWS_AT_ONCE = 2048
@@ -27,16 +27,10 @@ def read_columns(path: Path, *columns: str) -> list[list[Any]]:
     """The named columns, whole. Cells keep the type that they have."""
     if len(set(map(column_name, columns))) < len(columns):
         raise InputError("the text and label columns must differ")
-    if not (rows := list(_rows(path, columns))):
+    options = chain(["--text-column"], repeat("--label-column"))
+    if not (rows := list(read_rows(path, dict(zip(columns, options, strict=False))))):
         raise InputError(f"{path} has no rows")
     return [list(column) for column in zip(*rows, strict=True)]
-
-
-def read_texts(path: Path, column: str) -> Iterator[list[Any]]:
-    """One column in chunks. The first is read at once, so that a bad file fails early."""
-    size = 1 if str(path) == "-" and sys.stdin.isatty() else ROWS_AT_ONCE
-    chunks = in_chunks((row[0] for row in _rows(path, [column])), size)
-    return chain(list(islice(chunks, 1)), chunks)
 
 
 def in_chunks(cells: Iterable[Any], size: int = ROWS_AT_ONCE) -> Iterator[list[Any]]:
@@ -55,7 +49,7 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path} isn't UTF-8 text: save it as UTF-8 ({error})") from None
 
 
-def _rows(path: Path, columns: Sequence[str]) -> Iterator[Row]:
+def read_rows(path: Path, columns: Columns) -> Iterator[Row]:
     with reading(path):
         reader = _READERS.get(path.suffix.lower())
         if reader is None:
@@ -63,7 +57,7 @@ def _rows(path: Path, columns: Sequence[str]) -> Iterator[Row]:
         yield from reader(path, columns)
 
 
-def _delimited(path: Path, columns: Sequence[str]) -> Iterator[Row]:
+def _delimited(path: Path, columns: Columns) -> Iterator[Row]:
     def rows(separator: str, **dialect: Any) -> Iterator[Row]:
         with path.open(encoding="utf-8-sig", newline="") as file:
             reader, line = csv.reader(file, delimiter=separator, **dialect), 0
@@ -104,7 +98,7 @@ def _quotes_pair_up(path: Path) -> bool:
     return True
 
 
-def _lines(path: Path, columns: Sequence[str]) -> Iterator[Row]:
+def _lines(path: Path, columns: Columns) -> Iterator[Row]:
     is_table = list(map(column_name, columns)) != ["text"]
     if path.is_file():
         with path.open(encoding="utf-8-sig") as file:
@@ -138,16 +132,16 @@ def json_objects(path: Path, example: str) -> Iterator[tuple[str, dict[str, Any]
             yield where, record
 
 
-def _json_lines(path: Path, columns: Sequence[str]) -> Iterator[Row]:
+def _json_lines(path: Path, columns: Columns) -> Iterator[Row]:
     for where, record in json_objects(path, '{"text": "hello"}'):
         values = list(record.values())
         cells = [values[position] for position in positions(list(record), columns, where)]
         if any(isinstance(cell, list | dict) for cell in cells):
-            raise InputError(f"{where}: a text or label must be one value, not a list or object")
+            raise InputError(f"{where}: each of {list(columns)} must be one value, not several")
         yield cells
 
 
-def _parquet(path: Path, columns: Sequence[str]) -> Iterator[Row]:
+def _parquet(path: Path, columns: Columns) -> Iterator[Row]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -161,7 +155,7 @@ def _parquet(path: Path, columns: Sequence[str]) -> Iterator[Row]:
         raise InputError(f"{path} isn't a readable Parquet file: {error}") from None
 
 
-def _workbook(path: Path, columns: Sequence[str]) -> Iterator[Row]:
+def _workbook(path: Path, columns: Columns) -> Iterator[Row]:
     from openpyxl import load_workbook
     from openpyxl.utils.escape import unescape
 
@@ -182,7 +176,7 @@ def _workbook(path: Path, columns: Sequence[str]) -> Iterator[Row]:
         raise InputError(f"{path} isn't a readable xlsx file: {error}") from None
 
 
-_READERS: dict[str, Callable[[Path, Sequence[str]], Iterator[Row]]] = {
+_READERS: dict[str, Callable[[Path, Columns], Iterator[Row]]] = {
     ".csv": _delimited,
     ".tsv": _delimited,
     ".jsonl": _json_lines,

@@ -2,14 +2,13 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from srlood.data.output import write_chunks
-from srlood.data.tables import read_texts
+from srlood.data.rowwise import TextFile
 from srlood.errors import InputError, extra_needed
 from srlood.ood.detector import Detector
 from srlood.storage import atomic_folder
@@ -22,20 +21,28 @@ _QUIET = {"RAY_BACKEND_LOG_LEVEL": "fatal"}  # or Ray logs an error about its ow
 class _Worker:
     """Turns a shard into one of verdicts, by the code that `srlood predict` runs."""
 
-    def __init__(self, model: Path, column: str) -> None:
-        self.detector, self.column = Detector.load(model), column
+    def __init__(self, model: Path, column: str, keep: Sequence[str]) -> None:
+        self.detector, self.column, self.keep = Detector.load(model), column, keep
 
     def __call__(self, job: dict[str, str]) -> dict[str, str]:
         try:
-            verdicts = self.detector.predict_chunks(read_texts(Path(job["source"]), self.column))
-            write_chunks(verdicts, Path(job["target"]), self.detector.schema())
+            texts, target = (
+                TextFile(Path(job["source"]), self.column, self.keep),
+                Path(job["target"]),
+            )
+            texts.write_results(self.detector.predict_chunks, self.detector.schema(), target)
         except (InputError, OSError) as error:  # Ray would bury it in tracebacks
             return {"error": str(error)}
         return {"error": ""}
 
 
 def predict_shards(
-    model: Path, source: Path, target: Path, column: str = "text", address: str | None = None
+    model: Path,
+    source: Path,
+    target: Path,
+    column: str = "text",
+    keep: Sequence[str] = (),
+    address: str | None = None,
 ) -> int:
     """For each shard under `source`, one of the same name and row order under `target`.
 
@@ -54,7 +61,8 @@ def predict_shards(
         raise InputError(f"{source} isn't a folder with .parquet files in it")
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise InputError(f"{target} exists: choose a new or empty folder for the verdicts")
-    read_texts(source / shards[0], column)  # a wrong column or model should fail before Ray starts
+    # A wrong column or model should fail before Ray starts.
+    TextFile(source / shards[0], column, keep)
     Detector.load(model)
 
     with _cluster(address) as ray, atomic_folder(target) as draft:
@@ -62,7 +70,7 @@ def predict_shards(
         workers = min(len(jobs), max(1, int(ray.cluster_resources().get("CPU", 1))))
         done = ray.data.from_items(jobs, override_num_blocks=len(jobs)).map(
             _Worker,
-            fn_constructor_args=(model, column),
+            fn_constructor_args=(model, column, keep),
             compute=ray.data.ActorPoolStrategy(size=workers, max_tasks_in_flight_per_actor=1),
             num_cpus=1,
         )
