@@ -49,6 +49,7 @@ bilstm: # the paper's main table and ablation
     - {method: cmda, seed: 2, reads: fillings}
     - {method: cmda_no_word, seed: 0, reads: fillings}
     - {method: cmda_no_slot, seed: 0, reads: texts}
+    - {method: cmda_no_contrast, seed: 0, reads: fillings}
   score_on: test
   adapt: # cut down for a CPU
     model: facebook/bart-base

@@ -23,6 +23,7 @@ class BiLSTM(nn.Module):
     """A word's embedding is its fixed vector plus a learnt shift.
 
     That equals training the whole table, whose other rows get no gradient, at a part of the cost.
+    With an imputer nothing shifts, or its guesses would miss the words that they stand for.
     """
 
     encoder = None
@@ -61,7 +62,7 @@ class BiLSTM(nn.Module):
         return tuple(map(torch.from_numpy, arrays))
 
     def embed(self, fixed: Tensor, rows: Tensor, _: Tensor) -> Tensor:
-        learnt = rows < self.vectors.learnt
+        learnt = (rows < self.vectors.learnt) & (self.imputer is None)
         return fixed + self.shifts(rows * learnt) * learnt[..., None]
 
     def spread(self, chosen: Tensor, *_: Tensor) -> Tensor:

@@ -22,15 +22,18 @@ from srlood.slots.settings import SlotSettings
 from srlood.storage import TOKENIZER
 from srlood.training import Task, train
 
-WIDTH = 64
+WIDTH = 128
 CHARACTERS, PIECES = 24, 8  # read of a word
 CODES = 256  # characters beyond Latin-1 share a code
-MAX_WORDS = 50_000  # to learn from: vector files list frequent words first
+# It learns the training set's words and this many others, since vector files list frequent words
+# first. A network this small learns none of them well if it is given all.
+OTHER_WORDS = 5000
+MAX_WORDS = 50_000
 EDITS = (transpose, delete, insert, press_neighbour)
 EDIT_CHANCE, SYNONYM_CHANCE = 0.28, 0.36
 LOOK_ALIKES = 3
 TEMPERATURE = 0.07
-EPOCHS = 5  # a look-alike is a pass over a word too, so these are the paper's twenty
+EPOCHS = 20
 
 
 class Imputer(nn.Module):
@@ -101,7 +104,7 @@ def _look_alikes(words: list[str], unit: Tensor) -> np.ndarray:
 
 
 def train_imputer(vectors: WordVectors, settings: SlotSettings) -> Imputer:
-    known = np.flatnonzero(vectors.table.any(1))[:MAX_WORDS]
+    known = np.flatnonzero(vectors.table[: vectors.learnt + OTHER_WORDS].any(1))[:MAX_WORDS]
     words = [vectors.words[row] for row in known]
     imputer = Imputer(pretrained_tokenizer(settings.encoder, PIECES), vectors).to(best_device())
     unit = F.normalize(torch.from_numpy(vectors.table[known])).to(best_device())
