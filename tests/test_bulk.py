@@ -30,7 +30,7 @@ def test_ray_gives_what_one_process_gives(saved, detector, shards, tmp_path):
     assert len(list((tmp_path / "out").rglob("*.*"))) == len(shards)
     for name, texts in shards.items():
         found = pd.read_parquet(tmp_path / "out" / name)
-        expected = detector.predict(list(texts)).reset_index(names="id")
+        expected = detector.predict(list(texts)).reset_index(names="id").astype({"id": "Int64"})
         pd.testing.assert_frame_equal(found, expected, atol=1e-4)
 
 

@@ -34,10 +34,10 @@ def test_a_version_1_export_opens_whole(others, precision, tolerance):
     pd.testing.assert_frame_equal(found, expected, atol=tolerance)
 
 
-@pytest.mark.parametrize("backbone", ["compact", "transformer", "bilstm"])
-def test_a_version_1_slot_tagger_opens_whole(others, backbone):
-    expected = pd.read_json(others / f"{backbone}.jsonl", lines=True)
-    found = SlotTagger.load(others / backbone).predict(expected["text"])
+@pytest.mark.parametrize("kind", ["compact", "transformer", "bilstm", "love"])
+def test_a_version_1_slot_tagger_opens_whole(others, kind):
+    expected = pd.read_json(others / f"{kind}.jsonl", lines=True)
+    found = SlotTagger.load(others / kind).predict(expected["text"])
     slots = [pd.DataFrame(table["slots"].sum()) for table in (found, expected)]
     assert len(slots[1])
     pd.testing.assert_frame_equal(*slots, atol=1e-3)

@@ -16,10 +16,10 @@ from srlood.slots.infill import as_value, nucleus_sample
 from srlood.slots.losses import slot_level_loss, stability_loss, total_loss, word_level_loss
 from srlood.slots.metrics import measure
 from srlood.slots.model import SlotModel
-from srlood.slots.raw_text import WINDOW, Splitter
+from srlood.slots.raw_text import WINDOW, Splitter, as_learnt
 from srlood.slots.scores import clean_scores
 from srlood.slots.settings import METHODS, SlotSettings
-from srlood.slots.variants import Variants, as_learnt
+from srlood.slots.variants import Variants
 
 quick = settings(max_examples=60, derandomize=True, deadline=None)
 WORDS = st.text("abeoslt019é'&", min_size=1, max_size=9)

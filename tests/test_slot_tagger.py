@@ -20,9 +20,9 @@ from srlood.slots.backbones import Transformer, love
 from srlood.slots.backbones.vectors import WordVectors
 from srlood.slots.bart import Bart
 from srlood.slots.infill import refill
+from srlood.slots.raw_text import as_learnt
 from srlood.slots.settings import METHODS, SlotSettings
 from srlood.slots.splits import split_validation
-from srlood.slots.variants import as_learnt
 
 TRAIN, TEST = SAMPLE / "slots/train.conll", SAMPLE / "slots/test.conll"
 WORDS, TAGS = read_words_and_tags(TRAIN)
@@ -114,7 +114,7 @@ def test_typos_cost_the_default_less_than_plain_training(tagger):
 def test_every_method_learns_and_survives_saving(method, encoder, vectors, monkeypatch, tmp_path):
     # A random BART writes nothing usable, so here each sentence's variant is itself.
     monkeypatch.setattr(Bart, "load", lambda name: None)
-    monkeypatch.setattr("srlood.slots.train.refill", lambda bart, sentences, *_: sentences)
+    monkeypatch.setattr("srlood.slots.train.refill", lambda bart, sentences, **_: sentences)
     options = {"backbone": "bilstm", "vectors": vectors, "encoder": encoder, "epochs": 8}
     tagger = SlotTagger(method=method, head_learning_rate=0.02, **options).fit(WORDS, TAGS)
     assert f1_score(TAGS, tagger.tag(WORDS)) > 0.8
@@ -139,7 +139,7 @@ def test_the_infiller_learns_to_write_values_into_slots(infiller):
     sentences = [frame.refilled(Slot("dish", 1, 2), rng.choice(dishes)) for _ in range(200)]
     model = Bart.load(infiller)
     adapt(model, sentences, Schedule(epochs=20, batch_size=16, learning_rate=5e-3))
-    refilled = refill(model, [*sentences[:20], Sentence(["hi"], ["O"])], (), 0, seed=0)
+    refilled = refill(model, [*sentences[:20], Sentence(["hi"], ["O"])], (), lesson_size=0)
     assert refilled.pop() == (["hi"], ["O"])
     assert all(
         (s.words[0], s.words[-1], s.tags[1]) == ("order", "please", "B-dish") for s in refilled
@@ -156,7 +156,7 @@ def test_a_taught_infiller_writes_values_of_the_slots_type(infiller):
     ]
     model = Bart.load(infiller)
     adapt(model, sentences, Schedule(epochs=30, batch_size=16, learning_rate=5e-3), typed=True)
-    refilled = refill(model, sentences[:40], (), teach_on=40, seed=0)
+    refilled = refill(model, sentences[:40], (), lesson_size=40)
     new = [new for new, old in zip(refilled, sentences, strict=False) if new != old]
     assert sum(s.words[1] in values[s.tags[1][2:]] for s in new) >= 0.9 * len(new) > 25
 

@@ -16,9 +16,15 @@ stages:
       - pipelines/roles/train.py
       - data/ewt.parquet
       - srlood/batching.py
+      - srlood/data/bio.py
+      - srlood/encoders.py
+      - srlood/hardware.py
       - srlood/roles/frames.py
       - srlood/roles/network.py
+      - srlood/roles/scores.py
       - srlood/roles/train.py
+      - srlood/roles/weights/__init__.py
+      - srlood/settings.py
       - srlood/training.py
       - srlood/words.py
     params:
@@ -31,9 +37,11 @@ stages:
       - pipelines/roles/evaluate.py
       - data/ewt.parquet
       - models/tagger.safetensors
+      - srlood/data/bio.py
       - srlood/roles/frames.py
       - srlood/roles/network.py
       - srlood/roles/scores.py
+      - srlood/roles/tagger.py
       - srlood/roles/weights/__init__.py
       - srlood/words.py
     metrics:

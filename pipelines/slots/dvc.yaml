@@ -10,12 +10,16 @@ stages:
       - data/sample
       - data/own
       - srlood/data/bio.py
+      - srlood/data/cells.py
       - srlood/data/conll.py
+      - srlood/data/corpora.py
+      - srlood/data/header.py
       - srlood/data/slot_corpora.py
       - srlood/data/slot_files.py
       - srlood/data/sources.csv
       - srlood/data/spelling.py
       - srlood/data/splits.py
+      - srlood/data/tables.py
       - srlood/slots/splits.py
     params:
       - pipelines/slots/params.yaml:
@@ -41,7 +45,10 @@ stages:
       - pipelines/slots/prose.py
       - data/sample
       - data/own
+      - srlood/data/bio.py
+      - srlood/data/cells.py
       - srlood/data/conll.py
+      - srlood/data/corpora.py
       - srlood/data/slot_corpora.py
       - srlood/data/slot_files.py
       - srlood/data/sources.csv
@@ -82,7 +89,6 @@ stages:
       - srlood/slots/bart.py
       - srlood/slots/infill.py
       - srlood/slots/raw_text.py
-      - srlood/slots/variants.py
       - srlood/training.py
     params:
       - pipelines/slots/params.yaml:
@@ -117,6 +123,7 @@ stages:
       - srlood/slots/raw_text.py
       - srlood/slots/scores.py
       - srlood/slots/settings.py
+      - srlood/slots/splits.py
       - srlood/slots/train.py
       - srlood/slots/variants.py
       - srlood/training.py

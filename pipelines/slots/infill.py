@@ -4,7 +4,7 @@ from pipelines.slots.params import INFILLER, Params, leave_unused, run_stage, se
 from srlood.data.slot_files import write_sentences
 from srlood.slots.bart import Bart
 from srlood.slots.infill import refill
-from srlood.slots.variants import as_learnt
+from srlood.slots.raw_text import as_learnt
 
 
 def main(params: Params, dataset: str) -> None:
@@ -13,8 +13,9 @@ def main(params: Params, dataset: str) -> None:
         leave_unused(output.parent)
         return
     training = as_learnt(sentences(dataset, "train"))
-    options = params.datasets[dataset].open_types, params.infill.teach_on
-    write_sentences(output, refill(Bart.load(str(INFILLER)), training, *options, seed=0))
+    bart, open_types = Bart.load(str(INFILLER)), params.datasets[dataset].open_types
+    refilled = refill(bart, training, open_types, lesson_size=params.infill.lesson_size)
+    write_sentences(output, refilled)
 
 
 if __name__ == "__main__":

@@ -46,7 +46,7 @@ class Adaptation(Schedule):
 
 
 class Infill(Settings):
-    teach_on: int = Field(ge=0)
+    lesson_size: int = Field(ge=0)
 
 
 class Preset(Settings):
@@ -60,7 +60,7 @@ class Preset(Settings):
     def _is_consistent(self) -> Self:
         if not self.adapt and any(run.reads == "fillings" for run in self.runs):
             raise ValueError("runs that read fillings need `adapt`")
-        elsewhere = {"method", "seed", "open_types", "vectors", "infiller", "teach_on"}
+        elsewhere = {"method", "seed", "open_types", "vectors", "infiller", "lesson_size"}
         if twice := self.train.model_fields_set & elsewhere:
             raise ValueError(
                 f"{min(twice)} isn't set under train: see runs, datasets, adapt and infill"
@@ -109,7 +109,7 @@ class Params(Settings):
 
     def train_settings(self, run: Run) -> SlotSettings:
         own = {"method": run.method, "seed": run.seed, "infiller": str(INFILLER)}
-        own |= self.infill.model_dump()
+        own |= self.infill.model_dump() if METHODS[run.method].infill else {}
         vectors = str(GLOVE) if self.run.train.backbone == "bilstm" else None
         data = {"open_types": self.datasets[run.dataset].open_types, "vectors": vectors}
         return SlotSettings.parse(self.run.train.model_dump() | own | data)

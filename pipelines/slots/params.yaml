@@ -12,7 +12,7 @@ datasets:
     open_types: [Restaurant_Name, Amenity, Location, Dish]
 
 infill:
-  teach_on: 3000 # training sentences that show BART the slot types. The paper has none.
+  lesson_size: 3000 # training sentences that show BART the slot types. The paper has none.
 
 run:
   datasets: [sample]

@@ -39,7 +39,7 @@ def fit(
     ] = None,
     vectors: Annotated[str | None, Option(help="For bilstm: a file in GloVe's format.")] = None,
     infiller: Annotated[
-        str | None, Option(help="For cmda: a BART. Default: bart-base, not adapted.")
+        str | None, Option(help="For cmda: a BART. Default: bart-base, not adapted to tweets.")
     ] = None,
     epochs: Annotated[int | None, Option(help="Default: 8, and up to 40 on small sets.")] = None,
     batch_size: Annotated[int | None, Option(help="Default: 32.")] = None,

@@ -40,6 +40,12 @@ def slots_of(tags: Sequence[str]) -> list[Slot]:
     return slots
 
 
+def reopened(tags: Sequence[str]) -> list[str]:
+    """With a B- for each slot that has lost its first word."""
+    openings = {slot.start: f"B-{slot.type}" for slot in slots_of(tags)}
+    return [openings.get(place, tag) for place, tag in enumerate(tags)]
+
+
 def slot_types(sentences: Iterable[Sentence]) -> list[str]:
     return sorted({tag[2:] for sentence in sentences for tag in sentence.tags if tag != "O"})
 
@@ -70,7 +76,8 @@ def checked_sentence(words: Any, tags: Any, where: Callable[[int], str]) -> Sent
         if is_blank(word):
             raise InputError(f"{where(place)}: the tag {tag!r} has a blank word")
         if not (parts := TAG.fullmatch(tag)):
-            raise InputError(f"{where(place)}: {tag[:40]!r} isn't a tag: use O, B-type or I-type")
+            advice = "use O, B-type or I-type" + (", not their numbers" if tag.isdigit() else "")
+            raise InputError(f"{where(place)}: {tag[:40]!r} isn't a tag: {advice}")
         mark = (parts[1] or "O").upper()
         bio.append("O" if mark == "O" else f"{_AS_BIO.get(mark, mark)}-{parts[2]}")
         if bio[-1][0] == "I" and (not place or bio[-2][2:] != parts[2]):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -29,9 +30,25 @@ def _column(values: Any, name: str) -> list[Any]:
 
 def as_texts(values: Any, name: str = "texts") -> list[str]:
     """Missing values become blank texts, and numbers are written out."""
-    texts = ("" if value is None else str(value) for value in _column(values, name))
+    return ["" if value is None else _written(value) for value in _column(values, name)]
+
+
+def _written(value: Any) -> str:
     # Half an emoji, as cut JSON can hold, is no character: tokenizers and Parquet refuse it.
-    return [text.encode(errors="replace").decode() for text in texts]
+    return str(value).encode(errors="replace").decode()
+
+
+def as_json_value(cell: Any) -> Any:
+    """Any cell, in the types that JSON has."""
+    if isinstance(cell, dict):
+        return {_written(key): as_json_value(value) for key, value in cell.items()}
+    if isinstance(cell, list | tuple):
+        return list(map(as_json_value, cell))
+    if isinstance(cell, float):
+        return cell if isfinite(cell) else None
+    if isinstance(cell, bytes):
+        return cell.hex()
+    return cell if isinstance(cell, int | None) else _written(cell)
 
 
 def as_labels(values: Any) -> list[Label | None]:

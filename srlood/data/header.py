@@ -11,7 +11,8 @@ from srlood.errors import InputError
 log = logging.getLogger(__name__)
 
 Row = Sequence[Any]
-Columns = Mapping[str, str]  # the names wanted, each with the option that gives it
+Wanted = Mapping[str, str]  # column names, each with the option that gave it
+KEEP = "--keep"  # such a column is only passed on, so it may hold anything
 HEADER_WITHIN = 50  # rows
 
 
@@ -27,11 +28,15 @@ def column_name(cell: Any) -> str:
     return str(cell).strip().strip("\ufeff").casefold()
 
 
+def to_read(columns: Wanted) -> Wanted:
+    return {name: option for name, option in columns.items() if option != KEEP}
+
+
 def _filled(row: Row) -> int:
     return sum(cell is not None and bool(str(cell).strip()) for cell in row)
 
 
-def positions(header: Row, columns: Columns, where: object) -> list[int]:
+def positions(header: Row, columns: Wanted, where: object) -> list[int]:
     names = [column_name(cell) for cell in header]
     for column, option in columns.items():
         if names.count(column_name(column)) > 1:
@@ -45,7 +50,7 @@ def positions(header: Row, columns: Columns, where: object) -> list[int]:
     return [names.index(column_name(column)) for column in columns]
 
 
-def find_header(rows: Iterable[Row], columns: Columns) -> Header:
+def find_header(rows: Iterable[Row], columns: Wanted) -> Header:
     """The first row that names all of `columns`, or else the one that looks most like a header."""
     wanted, candidates = set(map(column_name, columns)), [Header(0, 0, 0)]
     for number, row in enumerate(islice(rows, HEADER_WITHIN)):
@@ -55,12 +60,12 @@ def find_header(rows: Iterable[Row], columns: Columns) -> Header:
     return max(candidates, key=lambda header: header[:2])
 
 
-def cells_below(path: Path, rows: Iterator[Row], number: int, columns: Columns) -> Iterator[Row]:
+def cells_below(path: Path, rows: Iterator[Row], number: int, columns: Wanted) -> Iterator[Row]:
     """The cells of `columns`, under the header that has `number` rows above it."""
     above, header = list(islice(rows, number)), next(rows, ())
     places = positions(header, columns, path)
-    if len(columns) == 1:
-        _check_only_titles(path, above, header, *columns)
+    if len(read := to_read(columns)) == 1:
+        _check_only_titles(path, above, header, *read)
     width = max(place for place, cell in enumerate(header) if _filled([cell])) + 1
     passed_over, longest = number, 0
     for place, row in enumerate(rows, number + 2):

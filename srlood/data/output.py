@@ -53,13 +53,13 @@ def check_ending(path: Path) -> None:
 def _json_lines(chunks: Iterable[pd.DataFrame], file: IO[bytes], schema: pa.Schema) -> None:
     for chunk in chunks:
         # ASCII only: some readers break lines at Unicode separators inside a text.
-        file.write("".join(json.dumps(row, default=str) + "\n" for row in records(chunk)).encode())
+        file.write("".join(json.dumps(row) + "\n" for row in records(chunk)).encode())
         file.flush()
 
 
 def _spreadsheet_cell(value: Any) -> Any:
     if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False, default=str)
+        return json.dumps(value, ensure_ascii=False)
     if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
         return "'" + value  # or a spreadsheet would run it
     return value
@@ -81,10 +81,8 @@ def _csv(chunks: Iterable[pd.DataFrame], file: IO[bytes], schema: pa.Schema) -> 
 
 
 def _parquet(chunks: Iterable[pd.DataFrame], file: IO[bytes], schema: pa.Schema) -> None:
-    as_text = {field.name: "str" for field in schema if field.type == pa.string()}
     with pq.ParquetWriter(file, schema) as writer:
         for chunk in chunks:
-            chunk = chunk.astype(as_text)  # a kept column may mix numbers, dates and text
             writer.write_table(pa.Table.from_pandas(chunk, schema, preserve_index=False))
 
 

@@ -1,18 +1,20 @@
 """A file of texts in, a row of results out for each, beside the columns that the user keeps."""
 
+import json
 import sys
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, islice, tee
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from srlood.data.header import Row, column_name
+from srlood.data.cells import as_json_value
+from srlood.data.header import KEEP, Row, column_name
 from srlood.data.output import write_chunks
-from srlood.data.tables import ROWS_AT_ONCE, in_chunks, read_rows
+from srlood.data.tables import ROWS_AT_ONCE, declared_types, in_chunks, read_rows
 
 Judge = Callable[[Iterator[list[Any]]], Iterable[pd.DataFrame]]  # a table for each chunk of texts
 
@@ -24,7 +26,7 @@ class TextFile:
         others = {column_name(name): name for name in keep}
         others.pop(column_name(column), None)  # the results have it already
         self.path, self.keep = path, list(others.values())
-        rows = read_rows(path, {column: "--text-column"} | dict.fromkeys(self.keep, "--keep"))
+        rows = read_rows(path, {column: "--text-column"} | dict.fromkeys(self.keep, KEEP))
         chunks = in_chunks(rows, 1 if str(path) == "-" and sys.stdin.isatty() else ROWS_AT_ONCE)
         self._chunks = chain(list(islice(chunks, 1)), chunks)
 
@@ -33,24 +35,49 @@ class TextFile:
 
     def write_results(self, judge: Judge, schema: pa.Schema, output: Path | None) -> None:
         """`schema` is that of the judge's tables."""
-        fields = [self._field(name, schema) for name in self.keep]
+        names, declared = _apart_from(schema.names, self.keep), declared_types(self.path)
+        types = [declared.get(column_name(name), pa.string()) for name in self.keep]
+        convert: Callable[[Any], Any] = as_json_value
+        if output and output.suffix.lower() == ".parquet":
+            convert = (lambda cell: cell) if declared else _as_text
+        waiting: deque[list[Row]] = deque()  # not `tee`, which frees chunks 57 at a time
 
-        def joined(results: pd.DataFrame, rows: list[Row]) -> pd.DataFrame:
-            for place, field in enumerate(fields):
-                cells = pd.Series([row[place + 1] for row in rows], results.index, object)
-                results.insert(
-                    place, field.name, cells.where(cells.notna(), None)
-                )  # JSON has no NaN
+        def texts() -> Iterator[list[Any]]:
+            for rows in self._chunks:
+                waiting.append(rows)
+                yield [row[0] for row in rows]
+
+        def joined(results: pd.DataFrame) -> pd.DataFrame:
+            rows = waiting.popleft()
+            for place, name in enumerate(names):
+                cells = [convert(row[place + 1]) for row in rows]
+                results.insert(place, name, pd.Series(cells, results.index, object))
             return results
 
-        judged, kept = tee(self._chunks)
-        results = judge([row[0] for row in rows] for rows in judged)
-        write_chunks(map(joined, results, kept), output, pa.schema([*fields, *schema]))
+        kept = pa.schema(zip(names, types, strict=True))
+        whole = pa.schema([*kept, *schema], _nullable_in_pandas(kept))
+        write_chunks(map(joined, judge(texts())), output, whole)
 
-    def _field(self, name: str, results: pa.Schema) -> pa.Field:
-        """Only Parquet declares a column's type: in the other formats, each cell has its own."""
-        stored = pq.read_schema(self.path) if self.path.suffix.lower() == ".parquet" else ()
-        types = {column_name(field.name): field.type for field in stored}
-        kind = types.get(column_name(name), pa.string())
-        taken = column_name(name) in results.names
-        return pa.field(f"input_{name}" if taken else name, kind)
+
+def _apart_from(taken: list[str], names: list[str]) -> list[str]:
+    """`names`, with a prefix on those that are taken."""
+
+    def free(name: str) -> str:
+        if column_name(name) in taken:
+            while column_name(name) in map(column_name, taken + names):
+                name = f"input_{name}"
+        return name
+
+    return list(map(free, names))
+
+
+def _nullable_in_pandas(schema: pa.Schema) -> dict[bytes, bytes] | None:
+    """Metadata without which pandas reads integers with gaps as floats, and rounds long IDs."""
+    integers = pa.schema(field for field in schema if pa.types.is_integer(field.type))
+    table = integers.empty_table().to_pandas().convert_dtypes()
+    return pa.Schema.from_pandas(table, preserve_index=False).metadata if integers else None
+
+
+def _as_text(cell: Any) -> str | None:
+    value = as_json_value(cell)
+    return value if isinstance(value, str | None) else json.dumps(value, ensure_ascii=False)

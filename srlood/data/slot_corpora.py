@@ -6,7 +6,7 @@ from itertools import groupby
 from zipfile import ZipFile
 
 from srlood.data.archives import damage_reported
-from srlood.data.bio import Sentence, slots_of
+from srlood.data.bio import Sentence, reopened
 from srlood.data.cells import is_blank
 from srlood.data.corpora import decoded_lines
 from srlood.data.fetch import SOURCES, fetch
@@ -40,10 +40,8 @@ def load_tweets() -> list[Sentence]:
                 if not (is_blank(word) or _CLUTTER.fullmatch(word) or before[0] == "@")
             ]
             if len(kept) > 2:
-                words, tags = map(list, zip(*kept, strict=True))
-                for slot in slots_of(tags):  # its first word may have been dropped
-                    tags[slot.start] = f"B-{slot.type}"
-                tweets.append(Sentence(words, tags))
+                words, tags = zip(*kept, strict=True)
+                tweets.append(Sentence(list(words), reopened(tags)))
     return tweets
 
 

@@ -13,7 +13,15 @@ from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
-from srlood.data.header import Columns, Row, cells_below, column_name, find_header, positions
+from srlood.data.header import (
+    Row,
+    Wanted,
+    cells_below,
+    column_name,
+    find_header,
+    positions,
+    to_read,
+)
 from srlood.errors import InputError
 
 ROWS_AT_ONCE = 2048
@@ -49,7 +57,7 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path} isn't UTF-8 text: save it as UTF-8 ({error})") from None
 
 
-def read_rows(path: Path, columns: Columns) -> Iterator[Row]:
+def read_rows(path: Path, columns: Wanted) -> Iterator[Row]:
     with reading(path):
         reader = _READERS.get(path.suffix.lower())
         if reader is None:
@@ -57,7 +65,7 @@ def read_rows(path: Path, columns: Columns) -> Iterator[Row]:
         yield from reader(path, columns)
 
 
-def _delimited(path: Path, columns: Columns) -> Iterator[Row]:
+def _delimited(path: Path, columns: Wanted) -> Iterator[Row]:
     def rows(separator: str, **dialect: Any) -> Iterator[Row]:
         with path.open(encoding="utf-8-sig", newline="") as file:
             reader, line = csv.reader(file, delimiter=separator, **dialect), 0
@@ -98,16 +106,17 @@ def _quotes_pair_up(path: Path) -> bool:
     return True
 
 
-def _lines(path: Path, columns: Columns) -> Iterator[Row]:
-    is_table = list(map(column_name, columns)) != ["text"]
+def _lines(path: Path, columns: Wanted) -> Iterator[Row]:
+    is_table = [column_name(name) for name in to_read(columns)] != ["text"]
     if path.is_file():
         with path.open(encoding="utf-8-sig") as file:
             cells = file.readline(MAX_CELL).split("\t")  # spreadsheets save such tables as .txt
         if is_table or (len(cells) > 1 and "text" in map(column_name, cells)):
             yield from _delimited(path, columns)
             return
-    elif is_table:
-        raise InputError("a stream has no columns, only a text on each line: give a table's file")
+    if is_table or len(columns) > 1:
+        name = path if path.is_file() else "a stream"
+        raise InputError(f"{name} has no columns, only a text on each line: give a table's file")
     source = sys.stdin.buffer if str(path) == "-" else path.open("rb")
     with io.TextIOWrapper(source, encoding="utf-8-sig") as file:
         for line in file:
@@ -132,16 +141,32 @@ def json_objects(path: Path, example: str) -> Iterator[tuple[str, dict[str, Any]
             yield where, record
 
 
-def _json_lines(path: Path, columns: Columns) -> Iterator[Row]:
-    for where, record in json_objects(path, '{"text": "hello"}'):
+def _json_lines(path: Path, columns: Wanted) -> Iterator[Row]:
+    lines = json_objects(path, '{"text": "hello"}')
+    read = to_read(columns)
+    kept = {name: option for name, option in columns.items() if name not in read}
+    # Logs leave out the keys that have no value, so one line can't show that a name is mistyped.
+    if first := list(islice(lines, ROWS_AT_ONCE if kept else 0)):
+        keys = dict.fromkeys(column_name(key) for _, record in first for key in record)
+        positions(list(keys), kept, f"{path}, in its first {len(first):,} lines,")
+    for where, record in chain(first, lines):
         values = list(record.values())
-        cells = [values[position] for position in positions(list(record), columns, where)]
+        cells = [values[position] for position in positions(list(record), read, where)]
         if any(isinstance(cell, list | dict) for cell in cells):
-            raise InputError(f"{where}: each of {list(columns)} must be one value, not several")
-        yield cells
+            raise InputError(f"{where}: a text or label must be one value, not a list or object")
+        named = dict(zip(map(column_name, record), values, strict=True)) if kept else {}
+        yield cells + [named.get(column_name(name)) for name in kept]
 
 
-def _parquet(path: Path, columns: Columns) -> Iterator[Row]:
+def declared_types(path: Path) -> dict[str, Any]:
+    """Each column's Arrow type. Only Parquet has them: elsewhere, each cell has its own."""
+    import pyarrow.parquet as pq
+
+    fields = pq.read_schema(path) if _READERS[path.suffix.lower()] is _parquet else ()
+    return {column_name(field.name): field.type for field in fields}
+
+
+def _parquet(path: Path, columns: Wanted) -> Iterator[Row]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -151,11 +176,11 @@ def _parquet(path: Path, columns: Columns) -> Iterator[Row]:
             names = [header[position] for position in positions(header, columns, path)]
             for batch in file.iter_batches(4096, columns=names):
                 yield from zip(*(batch[name].to_pylist() for name in names), strict=True)
-    except pa.ArrowException as error:
+    except (pa.ArrowException, OverflowError) as error:
         raise InputError(f"{path} isn't a readable Parquet file: {error}") from None
 
 
-def _workbook(path: Path, columns: Columns) -> Iterator[Row]:
+def _workbook(path: Path, columns: Wanted) -> Iterator[Row]:
     from openpyxl import load_workbook
     from openpyxl.utils.escape import unescape
 
@@ -176,7 +201,7 @@ def _workbook(path: Path, columns: Columns) -> Iterator[Row]:
         raise InputError(f"{path} isn't a readable xlsx file: {error}") from None
 
 
-_READERS: dict[str, Callable[[Path, Columns], Iterator[Row]]] = {
+_READERS: dict[str, Callable[[Path, Wanted], Iterator[Row]]] = {
     ".csv": _delimited,
     ".tsv": _delimited,
     ".jsonl": _json_lines,

@@ -1,6 +1,8 @@
 """Training BART further, on text like that which it is to fill."""
 
+from math import exp
 from random import Random
+from statistics import fmean
 
 import numpy as np
 from torch import Tensor
@@ -41,8 +43,9 @@ def adapt(bart: Bart, sentences: list[Sentence], schedule: Schedule, typed: bool
         return bart.model(input_ids=ids, attention_mask=mask, labels=targets).loss
 
     def likelihood() -> float:
-        batch = examples(held_out, Random(0))
-        return 100 * float((-loss(*(t.to(bart.model.device) for t in batch))).exp())
+        rng, device, size = Random(0), bart.model.device, schedule.batch_size
+        batches = (examples(held_out[n : n + size], rng) for n in range(0, count, size))
+        return 100 * exp(-fmean(float(loss(*(t.to(device) for t in batch))) for batch in batches))
 
     lengths = np.array([len(sentence.words) for sentence in training])
     task = Task(bart.model, bart.model, lengths, collate, loss, likelihood, "token likelihood")

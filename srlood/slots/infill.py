@@ -51,16 +51,22 @@ def nucleus_sample(logits: Tensor) -> Tensor:
 
 @memory_advice()
 def refill(
-    bart: Bart, sentences: list[Sentence], open_types: Collection[str], teach_on: int, seed: int
+    bart: Bart,
+    sentences: list[Sentence],
+    open_types: Collection[str],
+    *,
+    lesson_size: int,
+    batch_size: int = 32,
+    seed: int = 0,
 ) -> list[Sentence]:
     """Each sentence with one new slot value, or as it was after five failed tries.
 
-    `bart` first learns the slot types from up to `teach_on` of the sentences, which changes it.
+    `bart` first learns the slot types from up to `lesson_size` of the sentences, which changes it.
     Untaught, it writes what fits the grammar, such as a city for a time.
     """
-    if teach_on:
-        lesson = Random(seed).sample(sentences, min(teach_on, len(sentences)))
-        schedule = Schedule(epochs=1, batch_size=32, learning_rate=5e-5, seed=seed)
+    if lesson_size:
+        lesson = Random(seed).sample(sentences, min(lesson_size, len(sentences)))
+        schedule = Schedule(epochs=1, batch_size=batch_size, learning_rate=5e-5, seed=seed)
         adapt(bart, lesson, schedule, typed=True)
     rng, results, chosen = Random(seed), list(sentences), {}
     for row, sentence in enumerate(sentences):
@@ -71,7 +77,7 @@ def refill(
         for _ in range(TRIES):
             for rows in _batches(bart, sentences, chosen):
                 gaps = [sentences[row] for row in rows], [chosen[row] for row in rows]
-                written = _write(bart, *bart.masked(*gaps, typed=teach_on > 0))
+                written = _write(bart, *bart.masked(*gaps, typed=lesson_size > 0))
                 for row, text in zip(rows, written, strict=True):
                     _, start, end = chosen[row]
                     if value := as_value(text, sentences[row].words[start:end]):

@@ -1,13 +1,14 @@
-"""Raw text to words, split the way the training sentences were."""
+"""Text as a slot model reads it: plain words, split the way the training sentences were."""
 
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from srlood.data.bio import Sentence
+from srlood.data.bio import Sentence, reopened
 
 WINDOW = 64  # words that a model reads at once
 MAX_CHARACTERS = 32  # read of a word
@@ -31,6 +32,21 @@ def without_last_marks(words: list[str]) -> list[str]:
     while end and not words[end - 1].strip(".?!"):
         end -= 1
     return words[:end]
+
+
+def as_learnt(sentences: list[Sentence]) -> list[Sentence]:
+    """In plain spelling, and in parts that fit the model's window."""
+
+    def parts(words: list[str], tags: list[str]) -> Iterator[Sentence]:
+        start, words = 0, without_last_marks(words)
+        tags = tags[: len(words)]
+        while start < len(words):
+            ends = range(start + WINDOW, start, -1)
+            end = next((n for n in ends if n >= len(tags) or tags[n][0] != "I"), ends[0])
+            yield Sentence(list(map(plain, words[start:end])), reopened(tags[start:end]))
+            start = end
+
+    return [part for sentence in sentences for part in parts(*sentence)]
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ class SlotSettings(Schedule):
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"  # for the BiLSTM, LOVE's word pieces
     vectors: str | None = None  # the BiLSTM's: a text file in GloVe's format
     infiller: str = "facebook/bart-base"
-    teach_on: int = Field(3000, ge=0)  # training sentences that show the infiller the slot types
+    lesson_size: int = Field(3000, ge=0)  # sentences that teach the infiller the slot types
     open_types: tuple[str, ...] = ()  # the slots with an open vocabulary; none means all
     choose_by: Literal["f1", "f1_ov"] = "f1"
     batch_size: int = Field(32, ge=2)

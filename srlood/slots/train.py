@@ -15,11 +15,11 @@ from srlood.slots.bart import Bart
 from srlood.slots.infill import refill
 from srlood.slots.losses import total_loss
 from srlood.slots.model import SlotModel
-from srlood.slots.raw_text import Splitter
+from srlood.slots.raw_text import Splitter, as_learnt
 from srlood.slots.scores import clean_scores
 from srlood.slots.settings import METHODS, SlotSettings
 from srlood.slots.splits import fingerprints
-from srlood.slots.variants import Variants, as_learnt
+from srlood.slots.variants import Variants
 from srlood.training import Task, train
 
 
@@ -35,8 +35,8 @@ def train_slots(
     method, splitter = METHODS[settings.method], Splitter.like(training)
     types, seen, training = slot_types(training), fingerprints(training), as_learnt(training)
     if method.infill and refilled is None:
-        options = settings.open_types, settings.teach_on, settings.seed
-        refilled = refill(Bart.load(settings.infiller), training, *options)
+        options = settings.model_dump(include={"open_types", "lesson_size", "batch_size", "seed"})
+        refilled = refill(Bart.load(settings.infiller), training, **options)
     variants = Variants(training, refilled if method.infill else None, settings)
     with seeded(settings.seed):
         backbone = BACKBONES[settings.backbone].untrained(settings, [s.words for s in training])

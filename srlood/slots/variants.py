@@ -1,29 +1,11 @@
 """The versions of a training sentence that a method learns from, drawn anew at each step."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from random import Random
 
 from srlood.data.bio import Sentence, slots_of
 from srlood.slots.noise import alphabet_of, synthetic, typos
-from srlood.slots.raw_text import WINDOW, plain, without_last_marks
 from srlood.slots.settings import METHODS, SlotSettings
-
-
-def as_learnt(sentences: list[Sentence]) -> list[Sentence]:
-    """In plain spelling, and in parts that fit the model's window."""
-
-    def parts(words: list[str], tags: list[str]) -> Iterator[Sentence]:
-        start, words = 0, without_last_marks(words)
-        tags = tags[: len(words)]
-        while start < len(words):
-            ends = range(start + WINDOW, start, -1)
-            end = next((n for n in ends if n >= len(tags) or tags[n][0] != "I"), ends[0])
-            opening = tags[start] if tags[start] == "O" else f"B{tags[start][1:]}"
-            yield Sentence(list(map(plain, words[start:end])), [opening, *tags[start + 1 : end]])
-            start = end
-
-    return [part for sentence in sentences for part in parts(*sentence)]
 
 
 class Variants:

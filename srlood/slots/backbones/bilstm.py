@@ -33,8 +33,9 @@ class BiLSTM(nn.Module):
         super().__init__()
         self.vectors, self.imputer, self.window = vectors, imputer, window
         size = vectors.table.shape[1]
-        self.shifts = nn.Embedding(vectors.learnt, size)
-        nn.init.normal_(self.shifts.weight, std=0.01 if vectors.table.any() else 0.5)
+        if not imputer:
+            self.shifts = nn.Embedding(vectors.learnt, size)
+            nn.init.normal_(self.shifts.weight, std=0.01 if vectors.table.any() else 0.5)
         self.ahead = nn.LSTM(size * (2 * window + 1), LSTM_WIDTH, batch_first=True)
         self.back = nn.LSTM(size * (2 * window + 1), LSTM_WIDTH, batch_first=True)
         self.dropout = nn.Dropout(LSTM_DROPOUT)
@@ -62,7 +63,9 @@ class BiLSTM(nn.Module):
         return tuple(map(torch.from_numpy, arrays))
 
     def embed(self, fixed: Tensor, rows: Tensor, _: Tensor) -> Tensor:
-        learnt = (rows < self.vectors.learnt) & (self.imputer is None)
+        if self.imputer:
+            return fixed
+        learnt = rows < self.vectors.learnt
         return fixed + self.shifts(rows * learnt) * learnt[..., None]
 
     def spread(self, chosen: Tensor, *_: Tensor) -> Tensor:
