@@ -7,16 +7,17 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 run: setup
 	.venv/bin/dvc repro
 
+# A thread for each worker: torch processes that compete for cores slow each other tenfold.
 test: setup
-	.venv/bin/pytest
+	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses 2 --dist loadfile
 
 lint: setup
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 
-check-wheel: setup
-	tests/check_install.sh
+check-wheel:
+	PYTHON=$(PYTHON) OMP_NUM_THREADS=1 tests/check_install.sh
 
 setup: .venv/installed
 

@@ -7,13 +7,16 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
+"${PYTHON:-python3}" -m venv venv
 if [ "${1:-wheel}" = git ]; then
   package="git+file://$root"
 else
-  "$root/.venv/bin/python" -m build --outdir dist "$root" > build.log 2>&1 || { cat build.log; exit 1; }
+  mkdir source # a copy, since a build writes into its folder
+  cp -r "$root"/{srlood,pyproject.toml,README.md} source
+  venv/bin/pip install --quiet build
+  venv/bin/python -m build --outdir dist source > build.log 2>&1 || { cat build.log; exit 1; }
   package=$(echo dist/*.whl)
 fi
-"$root/.venv/bin/python" -m venv venv
 grep -v '^-e' "$root/requirements.txt" > tested.txt
 venv/bin/pip install --quiet --constraint tested.txt "$package"
 cp -r "$root/data/sample" .

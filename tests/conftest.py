@@ -110,5 +110,8 @@ def srlood(monkeypatch, capfd):
 
 @pytest.fixture(scope="session")
 def real(support):
-    """With the default encoder, for what a random one can't show."""
-    return Detector(epochs=1).fit(support["text"], support["label"])
+    """With the default encoder, for what a random one can't show.
+
+    After fewer epochs, many texts are ties between classes, which any rounding breaks.
+    """
+    return Detector(epochs=5).fit(support["text"], support["label"])
