@@ -110,8 +110,5 @@ def srlood(monkeypatch, capfd):
 
 @pytest.fixture(scope="session")
 def real(support):
-    """With the default encoder, for what a random one can't show.
-
-    After fewer epochs, many texts are ties between classes, which any rounding breaks.
-    """
+    """With the default encoder, for what a random one can't show."""
     return Detector(epochs=5).fit(support["text"], support["label"])

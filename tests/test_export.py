@@ -76,8 +76,10 @@ def test_every_command_opens_an_export_and_predict_needs_no_torch(
 
 
 def test_int8_passes_the_gate_calibrated_anew_and_blind_to_the_batch(real, far):
-    known = [f"{text} {end}" for text in real.calibration.texts for end in ENDINGS]
-    small = export(real, known=known)
+    # On so small a sample, ties between classes or at the threshold would leave the gate to chance.
+    texts = real.predict(f"{text} {end}" for text in real.calibration.texts for end in ENDINGS)
+    known = texts.query("confidence > 0.55")["text"].tolist()
+    small = export(real.calibrate(known, reject_rate=0.01), known=known)
     assert small.parts.classifier.precision == "int8"
     np.testing.assert_allclose(
         small.calibration.scores, np.sort(small.predict(small.usable(known))["score"])
