@@ -139,6 +139,7 @@ stages:
     cmd: python -m stages.evaluate ${item.dataset}-${item.method.name}-${item.seed}
     deps:
       - stages/evaluate.py
+      - data/texts/${item.dataset}/train.parquet
       - data/texts/${item.dataset}/test.parquet
       - data/texts/${item.dataset}/ood.parquet
       - data/features/${item.dataset}-${item.method.name}-${item.seed}/test.safetensors
@@ -148,6 +149,7 @@ stages:
       - srlood/data/splits.py
       - srlood/ood/calibration.py
       - srlood/ood/features.py
+      - srlood/ood/habits.py
       - srlood/ood/metrics.py
       - srlood/ood/reference.py
       - srlood/ood/results.py

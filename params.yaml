@@ -87,8 +87,8 @@ holdout: # how the default method was chosen
     max_length: 256
     ignore_spelling: true
 
-small: # the paper's matrix, cut down for a CPU
-  datasets: [sst2, imdb, trec, 20ng]
+small: &small # the paper's matrix, cut down for a CPU
+  datasets: [sst2, trec, imdb, 20ng]
   methods:
     - {name: ce, mask_key: no_mask}
     - {name: scl, mask_key: no_mask}
@@ -98,17 +98,45 @@ small: # the paper's matrix, cut down for a CPU
   seeds: [0]
   mask_default: {sst2: 0.3, imdb: 0.3, trec: 0.5, 20ng: 0.5}
   download: {max_train: 2000, max_held_out: 500, max_ood: 200}
-  train:
-    encoder: sentence-transformers/all-MiniLM-L6-v2
+  train: &small_train
+    encoder: distilbert/distilroberta-base
     max_length: 64
-    ignore_spelling: true
+    ignore_spelling: false # the paper reads the corpora as they are
     frozen_share: 0.5
     encoder_dropout: false
     head_layers: 1
     epochs: 3
     batch_size: 32
-    learning_rate: 2.0e-4
-    head_learning_rate: 1.0e-3
+    learning_rate: 5.0e-5
+    head_learning_rate: 2.0e-4
+
+ablation: # whether roles and masking help
+  <<: *small
+  datasets: [sst2, trec]
+  methods:
+    - {name: margin, mask_key: no_mask}
+    - {name: srl, mask_key: no_mask}
+    - {name: srlood, mask_key: mask_prob}
+  seeds: [0, 1, 2]
+
+spelling: # how much of the benchmark is spelling
+  <<: *small
+  datasets: [sst2, trec]
+  methods:
+    - {name: margin, mask_key: no_mask}
+    - {name: srlood, mask_key: mask_prob}
+  train: {<<: *small_train, ignore_spelling: true}
+
+zeros: &zeros # a missing role as zeros
+  <<: *small
+  datasets: [sst2, trec]
+  methods:
+    - {name: srlood, mask_key: mask_prob}
+  train: {<<: *small_train, missing_role: zeros}
+
+masking: # the masking loss reaches the encoder
+  <<: *zeros
+  train: {<<: *small_train, masking_trains_encoder: true}
 
 paper: # the paper's matrix and settings: 100 runs, for GPUs
   datasets: [sst2, imdb, trec, 20ng]
@@ -121,7 +149,7 @@ paper: # the paper's matrix and settings: 100 runs, for GPUs
   seeds: [0, 1, 2, 3, 4]
   mask_default: {sst2: 0.3, imdb: 0.3, trec: 0.5, 20ng: 0.5}
   download: {}
-  train:
+  train: &paper_train
     encoder: FacebookAI/roberta-large
     max_length: 256
     ignore_spelling: false # the paper reads the corpora as they are
@@ -133,4 +161,12 @@ paper: # the paper's matrix and settings: 100 runs, for GPUs
     learning_rate: 1.0e-5
     head_learning_rate: 1.0e-5
     max_grad_norm: null
-    compile: false
+
+base: # the paper's settings on all of TREC, with RoBERTa-base
+  datasets: [trec]
+  methods:
+    - {name: srlood, mask_key: mask_prob}
+  seeds: [0]
+  mask_default: {trec: 0.5}
+  download: {max_ood: 200}
+  train: {<<: *paper_train, encoder: FacebookAI/roberta-base}

@@ -13,7 +13,8 @@ def main(params: Params, run: Run) -> None:
         (run.texts(split), Features.load(run.features(split))) for split in ("test", "ood")
     )
     classes = read_manifest(run.model / CLASSIFIER)["classes"]
-    write_json(run.result, measure_run(Scoring.load(run.model / SCORING), classes, test, ood))
+    scoring = Scoring.load(run.model / SCORING)
+    write_json(run.result, measure_run(scoring, classes, run.texts("train"), test, ood))
 
 
 if __name__ == "__main__":

@@ -71,7 +71,8 @@ class Classifier(Extractor):
     @memory_advice()
     def load(cls, folder: Path) -> Self:
         manifest = read_manifest(folder)
-        settings, classes = TrainSettings.parse(manifest["settings"]), manifest["classes"]
+        settings = TrainSettings.parse({"missing_role": "zeros"} | manifest["settings"])
+        classes = manifest["classes"]
         with seeded(0):  # only so that loading leaves the caller's random numbers alone
             encoder, tokenizer = load_architecture(folder)
             network = Network(

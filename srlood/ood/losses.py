@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from srlood.contrast import class_pairs, contrastive_loss, mean_over, row_means
 from srlood.ood.model import Network, RoleHead
-from srlood.ood.settings import Method
+from srlood.ood.settings import METHODS, TrainSettings
 
 
 def margin_loss(features: Tensor, labels: Tensor) -> Tensor:
@@ -30,7 +30,7 @@ def masking_loss(
 ) -> Tensor:
     """SRLOOD's self-supervised loss: tell which role the hidden tokens had."""
     hidden = hide_tokens(roles, mask_prob)
-    outputs = head.attend(states.detach() * ~hidden.any(2, keepdim=True), mask)
+    outputs = head.attend(states * ~hidden.any(2, keepdim=True), mask)
     present = hidden.any(1)  # (texts, 3)
     role = (torch.rand(present.shape, device=present.device) + present).argmax(1)
     pooled = (mean_over(outputs, hidden) * F.one_hot(role, 3)[..., None]).sum(1)
@@ -40,13 +40,13 @@ def masking_loss(
 
 def total_loss(
     network: Network,
-    method: Method,
-    mask_prob: float,
+    settings: TrainSettings,
     ids: Tensor,
     mask: Tensor,
     roles: Tensor,
     labels: Tensor,
 ) -> Tensor:
+    method = METHODS[settings.method]
     states = network.encoder(ids, mask)[-1]
     logits, features = network.head(states, mask, roles)
     loss = F.cross_entropy(logits, labels)
@@ -55,5 +55,7 @@ def total_loss(
     if method.margin:
         loss = loss + method.margin * margin_loss(features, labels)
     if method.masking and isinstance(network.head, RoleHead):
-        loss = loss + method.masking * masking_loss(network.head, states, mask, roles, mask_prob)
+        states = states if settings.masking_trains_encoder else states.detach()
+        masking = masking_loss(network.head, states, mask, roles, settings.mask_prob)
+        loss = loss + method.masking * masking
     return loss

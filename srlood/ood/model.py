@@ -45,11 +45,22 @@ class ClsHead(nn.Module):
             return self.out(feature), feature
 
 
+def with_stand_ins(roles: Tensor) -> Tensor:
+    """(texts, tokens, 3): a missing role takes the first verb's token or, with no verb, [CLS].
+
+    With zeros instead, the distance between two texts mostly tells which roles they have.
+    """
+    first_verb = roles[..., 1:2].int().argmax(1, keepdim=True)  # 0, which is [CLS], if none
+    places = torch.arange(roles.shape[1], device=roles.device)[:, None]
+    return roles | ((places == first_verb) & ~roles.any(1, keepdim=True))
+
+
 class RoleHead(nn.Module):
     """A Transformer over the tokens, pooled into [CLS], A0, V and A1 (Zou et al. 2024)."""
 
-    def __init__(self, width: int, classes: int, layers: int) -> None:
+    def __init__(self, width: int, classes: int, layers: int, fill_roles: bool = True) -> None:
         super().__init__()
+        self.fill_roles = fill_roles
         heads = math.gcd(16, width)  # the paper's 16, wherever they divide the width
         # Without batch_first it would attend across the texts of a batch.
         self.layers = nn.ModuleList(
@@ -67,6 +78,7 @@ class RoleHead(nn.Module):
     def forward(self, states: Tensor, mask: Tensor, roles: Tensor) -> tuple[Tensor, Tensor]:
         states = self.attend(states, mask)
         logits, _ = self.classify(states, mask, roles)
+        roles = with_stand_ins(roles) if self.fill_roles else roles
         pooled = torch.cat([states[:, :1].float(), mean_over(states, roles)], 1)
         return logits, pooled.flatten(1)  # (texts, 4 * width)
 
@@ -84,7 +96,8 @@ class Network(nn.Module):
             case "cls":
                 self.head = ClsHead(width, classes)
             case "roles":
-                self.head = RoleHead(width, classes, settings.head_layers)
+                fill_roles = settings.missing_role == "verb"
+                self.head = RoleHead(width, classes, settings.head_layers, fill_roles)
 
     def classify(self, ids: Tensor, mask: Tensor, roles: Tensor) -> tuple[Tensor, Tensor]:
         """Logits and the paper's feature alone, which spares the untuned layers."""

@@ -9,6 +9,7 @@ from srlood.data.cells import Label
 from srlood.data.splits import class_numbers
 from srlood.ood import metrics
 from srlood.ood.features import Features
+from srlood.ood.habits import habit_scores
 from srlood.ood.reference import Reference
 from srlood.ood.scorers import SCORERS, in_parts, similarities
 from srlood.ood.scoring import Scoring
@@ -23,6 +24,7 @@ def _nearest_label(reference: Reference, texts: Features) -> np.ndarray:
 def measure_run(
     scoring: Scoring,
     classes: list[Label],
+    training: pd.DataFrame,
     test: tuple[pd.DataFrame, Features],
     ood: tuple[pd.DataFrame, Features],
 ) -> dict[str, Any]:
@@ -35,8 +37,9 @@ def measure_run(
         "pairs": [],
         "roc": {},
     }
-    for scorer in SCORERS:
-        known, unknown = scoring.score(test[1], scorer), scoring.score(ood[1], scorer)
+    scored = {name: [scoring.score(split[1], name) for split in (test, ood)] for name in SCORERS}
+    habits = [habit_scores(training["text"], split[0]["text"]) for split in (test, ood)]
+    for scorer, (known, unknown) in (*scored.items(), ("habits", habits)):
         sets = {name: unknown[set_names == name] for name in pd.unique(set_names)}
         for name, scores in sets.items():
             figures = {"auroc": metrics.auroc(known, scores), "far95": metrics.far95(known, scores)}

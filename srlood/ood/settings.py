@@ -36,7 +36,9 @@ class TrainSettings(Schedule):
     frozen_share: float = Field(0.5, ge=0, lt=1)  # of the encoder's layers, from the bottom
     encoder_dropout: bool = False
     head_layers: int = Field(1, ge=1)  # of the role methods' Transformer head
+    missing_role: Literal["verb", "zeros"] = "verb"  # what stands in for it in the feature
     mask_prob: float = Field(0.3, ge=0, le=1)
+    masking_trains_encoder: bool = False  # true in the paper's text, and false in its code
 
     @property
     def uses_roles(self) -> bool:

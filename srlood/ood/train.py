@@ -18,7 +18,7 @@ from srlood.ood.classifier import Classifier, classifier_tokenizer
 from srlood.ood.inputs import Inputs
 from srlood.ood.losses import total_loss
 from srlood.ood.model import Network, PrototypeHead
-from srlood.ood.settings import METHODS, TrainSettings
+from srlood.ood.settings import TrainSettings
 from srlood.ood.twin import TwinEncoder
 from srlood.training import Task, train
 
@@ -68,7 +68,7 @@ def prepare(
         logits, _ = classifier.run(network.classify, held_out)
         return 100 * float(np.mean(logits.argmax(1) == held_out_labels))
 
-    loss = partial(total_loss, network, METHODS[settings.method], settings.mask_prob)
+    loss = partial(total_loss, network, settings)
     return classifier, Task(network, encoder, inputs.ids.lengths, collate, loss, accuracy)
 
 

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 FIGURES = ["auroc", "far95"]
-BASELINE = {"method": "untuned", "scorer": "knn"}  # the same in every run: it involves no training
+# Scorers that involve no training, and so are the same in every run, with their rows' names.
+BASELINES = {"knn": "untuned", "habits": "spelling"}
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,9 @@ class Study:
             run = {"id_set": id_set, "method": method, "seed": seed}
             panel = f"{id_set}, {method}"
             runs.append(run | {key: result[key] for key in ("accuracy", "known_rejected")})
-            runs.append(
-                run | {"method": BASELINE["method"], "accuracy": result["untuned_accuracy"]}
-            )
+            runs.append(run | {"method": BASELINES["knn"], "accuracy": result["untuned_accuracy"]})
             for pair in result["pairs"]:
-                pairs.append(
-                    run | pair | (BASELINE if pair["scorer"] == BASELINE["scorer"] else {})
-                )
+                pairs.append(run | pair | {"method": BASELINES.get(pair["scorer"], method)})
             for scorer, curve in result["roc"].items():
                 roc += [(panel, scorer, float(x), y) for x, y in curve.items()]
             if seed == next(iter(results))[2]:
@@ -61,11 +58,11 @@ class Study:
             summary.setdefault(id_set, {})[method] = {"accuracy": round(runs["accuracy"].mean(), 2)}
         groups = self.pairs.groupby(["id_set", "method", "scorer"], sort=False)
         for (id_set, method, scorer), pairs in groups:
-            summary[id_set][method][scorer] = pairs[FIGURES].mean().round(2).to_dict()
+            summary[id_set].setdefault(method, {})[scorer] = pairs[FIGURES].mean().round(2).to_dict()
         return summary
 
 
 def _once(rows: list[dict[str, Any]], keys: list[str]) -> pd.DataFrame:
-    """Without repeats of the baseline, and with it first."""
+    """Without repeats of the baselines, and with them first."""
     table = pd.DataFrame(rows).drop_duplicates(keys)
-    return table.sort_values("method", key=lambda m: m != BASELINE["method"], kind="stable")
+    return table.sort_values("method", key=lambda m: ~m.isin(BASELINES.values()), kind="stable")
