@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from srlood.data.benchmark import SPLITS, Caps, build_benchmark
-from srlood.data.splits import class_numbers, classes_of
-from srlood.ood import metrics
-from srlood.ood.features import Features
+from research.data.benchmark import SPLITS, Caps, build_benchmark
+from srlood.ood.model.features import Features
+from srlood.ood.scoring import metrics
+from srlood.splits import class_numbers, classes_of
 from stages.params import load_params
 
 

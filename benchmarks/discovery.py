@@ -12,8 +12,8 @@ import pandas as pd
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
+from research.data.corpora import load_corpus
 from srlood import Detector, discover
-from srlood.data.corpora import load_corpus
 
 
 def compare(detector, intents):

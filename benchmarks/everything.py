@@ -23,9 +23,9 @@ import psutil
 import yaml
 
 from benchmarks.data import spliced, tables
-from srlood.data.slot_corpora import load_slot_corpus
-from srlood.data.slot_files import write_sentences
-from srlood.reports.tables import markdown_table
+from research.data.slot_corpora import load_slot_corpus
+from research.reports.tables import markdown_table
+from srlood.files.slot_files import write_sentences
 
 ROOT = Path(__file__).parents[1]
 PREAMBLE = """import pandas as pd, srlood

@@ -13,8 +13,8 @@ import transformers
 
 from benchmarks.data import tables
 from srlood import Detector
-from srlood.data.splits import class_numbers, classes_of
-from srlood.hardware import best_device, mixed_precision
+from srlood.nn.device import choose_device, mixed_precision
+from srlood.splits import class_numbers, classes_of
 
 
 def time_srlood(detector, data):
@@ -29,8 +29,8 @@ def time_srlood(detector, data):
 def time_trainer(settings, data, sampling):
     """The usual recipe, with bf16 wherever we use it."""
     classes = classes_of(data["train"])
-    with mixed_precision(best_device()):
-        bf16 = torch.is_autocast_enabled(best_device().type)
+    with mixed_precision(choose_device()):
+        bf16 = torch.is_autocast_enabled(choose_device().type)
 
     def examples(split):
         ids = tokenizer(data[split]["text"].tolist(), truncation=True)["input_ids"]
@@ -51,7 +51,7 @@ def time_trainer(settings, data, sampling):
             learning_rate=4e-4,  # at the default 5e-5, it is far from converged in these epochs
             warmup_steps=0.06,
             bf16=bf16,
-            use_cpu=best_device().type == "cpu",
+            use_cpu=choose_device().type == "cpu",
             train_sampling_strategy=sampling,
             save_strategy="no",
             disable_tqdm=True,

@@ -9,12 +9,12 @@ from pytorch_ood import detector
 
 from benchmarks.data import compare
 from srlood.ood.folder import SCORING
-from srlood.ood.scoring import Scoring
+from srlood.ood.scoring.decider import Decider
 
 
 def scorers_of(finished, run):
     training, labels = finished.features["train"], finished.labels["train"]
-    ours = Scoring.load(run.model / SCORING)
+    ours = Decider.load(run.model / SCORING)
 
     def on_features(peer):
         peer.fit_features(torch.tensor(training.feature), torch.tensor(labels))

@@ -15,9 +15,9 @@ from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
 
-from srlood.data.ewt import load_ewt
+from research.data.ewt import load_ewt
+from research.roles.allennlp import PYTHON, AllenNLPParser
 from srlood.errors import InputError, plain_messages
-from srlood.roles.allennlp import PYTHON, AllenNLPParser
 from srlood.roles.frames import Parser
 
 MIN_SECONDS = 3  # a fast back end repeats its pass until the timing is steady

@@ -9,10 +9,10 @@ from unittest.mock import patch
 import torch
 
 from benchmarks.data import compare
-from srlood.ood import scorers
 from srlood.ood.folder import SCORING
 from srlood.ood.reference import fit_gaussians
-from srlood.ood.scoring import Scoring
+from srlood.ood.scoring import scorers
+from srlood.ood.scoring.decider import Decider
 
 
 def as_bf16(feature):
@@ -29,7 +29,7 @@ def scorers_of(finished, run):
         with patch.dict(scorers.FUSED_WEIGHTS, {part: 0}):
             return scoring.score(texts, "fused")
 
-    scoring, width = Scoring.load(run.model / SCORING), finished.features["test"].tuned.shape[1]
+    scoring, width = Decider.load(run.model / SCORING), finished.features["test"].tuned.shape[1]
     return {
         "maha": maha(),
         "maha, features rounded to bf16": maha(change=as_bf16),

@@ -15,12 +15,12 @@ import torch
 
 from benchmarks.data import tables
 from srlood import RoleTagger
-from srlood.hardware import device_of
-from srlood.ood.classifier import classifier_tokenizer
-from srlood.ood.inputs import with_roles
-from srlood.ood.settings import TrainSettings
-from srlood.ood.train import prepare
-from srlood.training import WARM_UP_SHARE, train
+from srlood.nn.device import device_of
+from srlood.nn.training import WARM_UP_SHARE, train
+from srlood.ood.model.inputs import with_roles
+from srlood.ood.model.settings import ModelSettings
+from srlood.ood.model.torch_classifier import classifier_tokenizer
+from srlood.ood.model.train import prepare
 
 
 def plain_loop(task, settings):
@@ -67,7 +67,7 @@ def measure(loop, data, settings):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset")
-    parser.add_argument("--encoder", default=TrainSettings().encoder)
+    parser.add_argument("--encoder", default=ModelSettings().encoder)
     parser.add_argument("--batches", type=int, default=300)
     parser.add_argument("--rate", type=float, default=1e-5, help="the learning rate")
     parser.add_argument("--compile", action="store_true", help="also time the compiled step")
@@ -78,7 +78,7 @@ def main():
         "head_learning_rate": options.rate,
         "max_grad_norm": None,
     }
-    settings = TrainSettings(encoder=options.encoder, method="srlood", epochs=2, **paper, **rates)
+    settings = ModelSettings(encoder=options.encoder, method="srlood", epochs=2, **paper, **rates)
     texts = tables(options.dataset, max_train=12 * options.batches, max_held_out=200)
     tokenizer, parse = classifier_tokenizer(settings), RoleTagger.pretrained().parse
     data = [with_roles(texts[split], tokenizer, parse) for split in ("train", "validation")]

@@ -15,7 +15,7 @@ import typer
 from dvc.repo import Repo
 
 from srlood.errors import InputError, plain_messages
-from srlood.storage import write_text
+from srlood.atomic import write_text
 from stages.params import load_params
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)

@@ -36,7 +36,7 @@ def _describe(problem: Any) -> str:
     return f"{where}: {message}" if where else message
 
 
-class Schedule(Settings):
+class TrainConfig(Settings):
     """What the training loop needs to know."""
 
     epochs: int | None = Field(None, ge=1)  # None: see `epochs_for`
@@ -45,7 +45,8 @@ class Schedule(Settings):
     head_learning_rate: float = Field(2e-3, gt=0)  # of new weights
     max_grad_norm: float | None = Field(1.0, gt=0)
     bf16: bool = True  # where the device has instructions for it
-    compile: bool = False
+    cuda_graphs: bool = False  # replay each step as a CUDA graph
+    device: str = "auto"  # never saved: it belongs to a machine, not to a model
     seed: int = Field(0, ge=0, lt=2**32)
 
     def epochs_for(self, texts: int) -> int:

@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from srlood.data.benchmark import SPLITS
-from srlood.data.output import write_chunks
-from srlood.ood.classifier import classifier_tokenizer
-from srlood.ood.inputs import with_roles
-from srlood.roles.allennlp import PUBLISHED_ARCHIVE, AllenNLPParser
+from research.data.benchmark import SPLITS
+from research.roles.allennlp import PUBLISHED_ARCHIVE, AllenNLPParser
+from srlood.files.output import write_chunks
+from srlood.ood.model.inputs import with_roles
+from srlood.ood.model.torch_classifier import classifier_tokenizer
 from srlood.roles.annotate import SCHEMA
 from srlood.roles.frames import Parser
 from srlood.roles.tagger import RoleTagger

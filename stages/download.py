@@ -1,7 +1,7 @@
 """A data set's known and unknown texts, verified and split."""
 
-from srlood.data.benchmark import build_benchmark
-from srlood.storage import atomic_folder
+from research.data.benchmark import build_benchmark
+from srlood.atomic import atomic_folder
 from stages.params import Params, run_stage, texts_file
 
 

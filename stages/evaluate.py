@@ -1,10 +1,11 @@
 """One run's figures, for each scorer and each OOD set."""
 
-from srlood.ood.features import Features
+from research.reports.results import measure_run
 from srlood.ood.folder import CLASSIFIER, SCORING
-from srlood.ood.results import measure_run
-from srlood.ood.scoring import Scoring
-from srlood.storage import read_manifest, write_json
+from srlood.ood.model.features import Features
+from srlood.ood.scoring.decider import Decider
+from srlood.atomic import write_json
+from srlood.persistence import read_manifest
 from stages.params import Params, Run, run_stage
 
 
@@ -13,7 +14,7 @@ def main(params: Params, run: Run) -> None:
         (run.texts(split), Features.load(run.features(split))) for split in ("test", "ood")
     )
     classes = read_manifest(run.model / CLASSIFIER)["classes"]
-    scoring = Scoring.load(run.model / SCORING)
+    scoring = Decider.load(run.model / SCORING)
     write_json(run.result, measure_run(scoring, classes, run.texts("train"), test, ood))
 
 

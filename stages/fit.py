@@ -1,11 +1,11 @@
 """The scorers and the threshold, which make a run's folder a whole detector."""
 
-from srlood.data.splits import classes_of
-from srlood.ood.features import Features
 from srlood.ood.folder import SCORING, TAGGER
-from srlood.ood.scoring import Scoring
+from srlood.ood.model.features import Features
+from srlood.ood.scoring.decider import Decider
+from srlood.atomic import atomic_folder
 from srlood.roles.tagger import RoleTagger
-from srlood.storage import atomic_folder
+from srlood.splits import classes_of
 from stages.params import Params, Run, run_stage
 
 
@@ -13,7 +13,7 @@ def main(params: Params, run: Run) -> None:
     training, validation = (
         (run.texts(split), Features.load(run.features(split))) for split in ("train", "validation")
     )
-    scoring = Scoring.fit(training, validation, classes_of(training[0]), params.fit)
+    scoring = Decider.fit(training, validation, classes_of(training[0]), params.fit)
     with atomic_folder(run.model / SCORING) as draft:
         scoring.save(draft)
         # A model that learnt from another back end's roles would score wrongly with ours.

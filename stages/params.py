@@ -9,9 +9,9 @@ from typing import Literal, Self
 import pandas as pd
 from pydantic import Field, model_validator
 
-from srlood.data.benchmark import Benchmark, Caps
-from srlood.ood.fit_settings import FitSettings
-from srlood.ood.settings import METHODS, MethodName, TrainSettings
+from research.data.benchmark import Benchmark, Caps
+from srlood.ood.fit_settings import ScoringSettings
+from srlood.ood.model.settings import METHODS, MethodName, ModelSettings
 from srlood.settings import Settings
 from stages.running import check_watched, read_params, run_with
 
@@ -33,7 +33,7 @@ class Preset(Settings):
     seeds: list[int] = Field(min_length=1)
     mask_default: dict[str, float]
     download: Caps
-    train: TrainSettings
+    train: ModelSettings
 
     @model_validator(mode="after")
     def _sets_nothing_twice(self) -> Self:
@@ -53,7 +53,7 @@ class Params(Settings):
     mask_prob: float | None = Field(ge=0, le=1)
     no_mask: Literal[0]
     annotate: AnnotateSettings
-    fit: FitSettings
+    fit: ScoringSettings
     datasets: dict[str, Benchmark]
     run: Preset
 
@@ -70,14 +70,14 @@ class Params(Settings):
         methods = [method.name for method in self.run.methods]
         return [Run(*run) for run in product(self.run.datasets, methods, self.run.seeds)]
 
-    def train_settings(self, run: "Run") -> TrainSettings:
+    def train_settings(self, run: "Run") -> ModelSettings:
         settings = self.run.train.model_dump() | {"method": run.method, "seed": run.seed}
         mask_prob = (
             self.run.mask_default.get(run.dataset) if self.mask_prob is None else self.mask_prob
         )
         if METHODS[run.method].masking and mask_prob is not None:
             settings["mask_prob"] = mask_prob
-        return TrainSettings.parse(settings)
+        return ModelSettings.parse(settings)
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from srlood.reports.study import Study
-from srlood.reports.tables import markdown
-from srlood.storage import read_json, write_json, write_text
+from research.reports.study import Study
+from research.reports.tables import markdown
+from srlood.atomic import read_json, write_json, write_text
 from stages.params import Params, run_stage
 
 METRICS = Path("metrics")

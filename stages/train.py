@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from srlood.ood.folder import CLASSIFIER
-from srlood.ood.train import train_classifier
-from srlood.storage import atomic_folder
+from srlood.ood.model.train import train_classifier
+from srlood.atomic import atomic_folder
 from stages.params import Params, Run, run_stage
 from stages.running import checkpoint_for
 

@@ -13,9 +13,9 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
+from research.roles.allennlp import AllenNLPParser
 from srlood.errors import InputError
 from srlood.roles import allennlp
-from srlood.roles.allennlp import AllenNLPParser
 from srlood.roles.annotate import ROLES, annotate
 from srlood.roles.frames import Frame
 
@@ -108,7 +108,7 @@ def test_a_worker_that_dies_is_reported(tmp_path):
 
 
 def test_importing_the_back_end_leaves_torch_alone():
-    code = "import sys, srlood.roles.allennlp; sys.exit('torch' in sys.modules)"
+    code = "import sys, research.roles.allennlp; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT)
 
 

@@ -5,7 +5,7 @@ from itertools import product
 import pytest
 import torch
 
-from srlood.data.bio import slots_of
+from srlood.bio import slots_of
 from srlood.slots.crf import CRF, tag_names
 
 NAMES = tag_names(["a", "b"])

@@ -8,14 +8,14 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pandas as pd
 import pytest
 from conftest import SAMPLE
-
-from srlood import InputError
 from srlood.data import corpora
-from srlood.data.benchmark import Benchmark, Caps, build_benchmark
-from srlood.data.ewt import load_ewt
-from srlood.data.fetch import SOURCES, Source, fetch
-from srlood.data.spelling import duplicate_key
-from srlood.data.splits import hold_out
+
+from research.data.benchmark import Benchmark, Caps, build_benchmark
+from research.data.download import SOURCES, Source, fetch
+from research.data.ewt import load_ewt
+from srlood import InputError
+from srlood.splits import hold_out
+from srlood.text import duplicate_key
 
 NEWS = "wmt16/newstest2016.eng"
 BODY = b"A line of news.\n" * 2999

@@ -10,9 +10,9 @@ import pytest
 import torch
 
 from srlood import Detector, InputError, evaluate
-from srlood.data.spelling import duplicate_key
-from srlood.ood.scorers import SCORERS
-from srlood.ood.scoring import Scoring
+from srlood.ood.scoring.decider import Decider
+from srlood.ood.scoring.scorers import SCORERS
+from srlood.text import duplicate_key
 
 TEXTS = ["where is my parcel", "play some jazz", "I forgot my password, and can't log in"]
 
@@ -76,7 +76,7 @@ def test_no_calibration_text_or_copy_of_one_is_fitted_on(fit, support, scorer, t
     doubled = pd.concat([support, support.assign(text=support["text"].str.upper() + " !")])
     detector = fit(doubled, scorer=scorer, epochs=1)
     detector.save(tmp_path)
-    fitted = set(Scoring.load(tmp_path / "scoring").texts["text"].map(duplicate_key))
+    fitted = set(Decider.load(tmp_path / "scoring").texts["text"].map(duplicate_key))
     unseen = support["text"][~support["text"].map(duplicate_key).isin(fitted)]
     scores = np.sort(detector.predict(unseen)["score"])
     np.testing.assert_allclose(detector.calibration.scores, scores, rtol=1e-3, atol=1e-4)
@@ -107,7 +107,7 @@ def test_a_failed_save_keeps_the_old_detector(detector, saved, tmp_path, monkeyp
     def fill_the_disk(self, folder):
         raise OSError("no space left")
 
-    monkeypatch.setattr(Scoring, "save", fill_the_disk)
+    monkeypatch.setattr(Decider, "save", fill_the_disk)
     with pytest.raises(OSError, match="no space"):
         detector.save(folder)
     assert list(tmp_path.iterdir()) == [folder]
@@ -204,7 +204,7 @@ def test_bad_settings_are_named():
 
 
 def test_explanations(detector, saved):
-    seen = Scoring.load(saved / "scoring").texts["text"][0]
+    seen = Decider.load(saved / "scoring").texts["text"][0]
     result = detector.predict([seen, "I want to return a xylophone quartet", ""], explain=True)
     assert result["nearest"][0][0]["text"] == seen and result["nearest"][0][0]["similarity"] == 1
     phrase = result["least_familiar"][1]

@@ -11,7 +11,7 @@ from conftest import ROOT, SAMPLE
 from srlood import Detector, InputError, export
 from srlood.deploy import export as exporting
 from srlood.deploy.quantise import round_weights
-from srlood.ood.scorers import SCORERS
+from srlood.ood.scoring.scorers import SCORERS
 
 NEAR = pd.read_csv(SAMPLE / "near.csv")["text"].tolist()
 ENDINGS = [

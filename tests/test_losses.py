@@ -3,9 +3,9 @@ import math
 import pytest
 import torch
 
-from srlood.contrast import contrastive_loss, mean_over
-from srlood.ood.losses import hide_tokens, margin_loss, masking_loss
-from srlood.ood.model import RoleHead
+from srlood.nn.contrastive import contrastive_loss, mean_over
+from srlood.ood.model.losses import hide_tokens, margin_loss, masking_loss
+from srlood.ood.model.network import RoleHead
 
 LABELS = [0, 0, 1, 1, 1, 2]
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 
 from srlood import InputError
-from srlood.ood import metrics
-from srlood.ood.calibration import Calibration
+from srlood.ood.scoring import metrics
+from srlood.ood.scoring.calibration import Calibration
 
 scores = st.lists(st.integers(0, 12), min_size=1, max_size=45).map(np.array)
 quick = settings(derandomize=True, max_examples=50, deadline=None)

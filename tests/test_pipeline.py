@@ -10,8 +10,8 @@ from conftest import ROOT
 from project import new_project
 
 from srlood import Detector, InputError
-from srlood.ood.features import Features
-from srlood.ood.scoring import Scoring
+from srlood.ood.model.features import Features
+from srlood.ood.scoring.decider import Decider
 from stages.params import load_params
 
 PARAMS = yaml.safe_load((ROOT / "params.yaml").read_text())
@@ -64,7 +64,7 @@ def test_the_pipeline_and_detector_give_the_same_scores(project):
         for split in ("train", "validation", "test")
     )
     features = Features.load(project.folder / "data/features/support-srlood-0/test.safetensors")
-    scores, loaded = Scoring.load(run / "scoring").score(features), Detector.load(run)
+    scores, loaded = Decider.load(run / "scoring").score(features), Detector.load(run)
     fitted = Detector(**loaded.settings.model_dump())
     fitted.fit(train["text"], train["label"], (validation["text"], validation["label"]))
     for detector in (loaded, fitted):

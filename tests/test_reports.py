@@ -1,5 +1,5 @@
-from srlood.reports.study import Study
-from srlood.reports.tables import markdown
+from research.reports.study import Study
+from research.reports.tables import markdown
 
 
 def result(auroc):

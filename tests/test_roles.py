@@ -5,15 +5,15 @@ from conftest import make_encoder
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from research.roles.scores import gold_frames, span_scores
+from research.roles.train import TaggerSettings, train_tagger
 from srlood import RoleTagger
-from srlood.ood.classifier import classifier_tokenizer
-from srlood.ood.inputs import with_roles
-from srlood.ood.settings import TrainSettings
+from srlood.ood.model.inputs import with_roles
+from srlood.ood.model.settings import ModelSettings
+from srlood.ood.model.torch_classifier import classifier_tokenizer
 from srlood.roles.annotate import ROLES, annotate
 from srlood.roles.frames import Frame
-from srlood.roles.scores import gold_frames, span_scores
 from srlood.roles.sentences import MAX_WORDS, split_sentences
-from srlood.roles.train import TaggerSettings, train_tagger
 from srlood.roles.weights import SHIPPED
 
 
@@ -57,7 +57,7 @@ def test_sentences_and_words(text, sentences):
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(st.text() | st.text(" .?'\"\n)`aI1ﬁİ“\u200b", max_size=300))
 def test_any_text_gets_ordered_spans_inside_it(tagger, encoder, text):
-    tokenizer = classifier_tokenizer(TrainSettings(encoder=encoder))
+    tokenizer = classifier_tokenizer(ModelSettings(encoder=encoder))
     row = with_roles(pd.DataFrame({"text": [text]}), tokenizer, tagger.parse).iloc[0]
     sentences = split_sentences(text)
     assert all(0 < len(words) <= MAX_WORDS for words in sentences)
@@ -74,7 +74,7 @@ def test_a_role_is_the_union_over_verbs():
 
 
 def test_text_beyond_what_the_model_reads_is_never_parsed(encoder):
-    tokenizer, words = classifier_tokenizer(TrainSettings(encoder=encoder, max_length=16)), []
+    tokenizer, words = classifier_tokenizer(ModelSettings(encoder=encoder, max_length=16)), []
 
     def parse(sentences):
         words.extend(word for sentence in sentences for word in sentence)

@@ -6,10 +6,10 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import cosine_distances
 from sklearn.preprocessing import normalize
 
-from srlood.ood import scorers
-from srlood.ood.features import Features
+from srlood.ood.model.features import Features
 from srlood.ood.reference import RIDGE, fit_reference
-from srlood.ood.scorers import SCORERS, in_parts
+from srlood.ood.scoring import scorers
+from srlood.ood.scoring.scorers import SCORERS, in_parts
 
 CENTRES = 6 * np.eye(3, 16, dtype=np.float32)
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from srlood.deploy.merging import Merger
+from srlood.deploy.batcher import MicroBatcher
 from srlood.deploy.server import MAX_BYTES, MAX_TEXTS
 
 
@@ -79,7 +79,7 @@ def test_a_taken_port_is_named(srlood, client, saved):
 
 def test_the_merger_outlives_a_failure_and_a_caller_who_left():
     async def scenario():
-        merger = Merger(lambda texts: [{"n": 1 / len(text)} for text in texts])
+        merger = MicroBatcher(lambda texts: [{"n": 1 / len(text)} for text in texts])
         worker = asyncio.create_task(merger.work())
         with pytest.raises(ZeroDivisionError):
             await merger.ask([""])

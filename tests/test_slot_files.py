@@ -3,10 +3,10 @@ import os
 
 import pytest
 
+from research.data.slot_corpora import load_glove, load_slot_corpus, load_tweets
 from srlood import InputError
-from srlood.data.bio import Sentence, checked_sentences
-from srlood.data.slot_corpora import load_glove, load_slot_corpus, load_tweets
-from srlood.data.slot_files import read_sentences, write_sentences
+from srlood.bio import Sentence, checked_sentences
+from srlood.files.slot_files import read_sentences, write_sentences
 
 SENTENCES = [
     Sentence(["play", "hey", "jude", ","], ["O", "B-track", "I-track", "O"]),

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from seqeval.metrics import classification_report, f1_score, precision_score, recall_score
 
-from srlood.data.bio import Sentence, Slot, checked_sentence, slots_of
+from srlood.bio import Sentence, Slot, checked_sentence, slots_of
 from srlood.slots import noise
 from srlood.slots.backbones import BiLSTM
 from srlood.slots.infill import as_value, nucleus_sample

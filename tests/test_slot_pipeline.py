@@ -9,9 +9,9 @@ from project import new_project
 from seqeval.metrics import f1_score
 
 from pipelines.slots.params import load_params
+from research.reports.slots import markdown
 from srlood import InputError, SlotTagger
-from srlood.data.slot_files import read_words_and_tags
-from srlood.reports.slots import markdown
+from srlood.files.slot_files import read_words_and_tags
 
 PIPELINE, PARAMS_FILE = "pipelines/slots/dvc.yaml", "pipelines/slots/params.yaml"
 PARAMS = yaml.safe_load((ROOT / PARAMS_FILE).read_text())

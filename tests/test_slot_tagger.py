@@ -12,9 +12,9 @@ from seqeval.metrics import f1_score
 from sklearn.metrics.pairwise import cosine_similarity
 
 from srlood import InputError, SlotTagger
-from srlood.data.bio import Sentence, Slot
-from srlood.data.slot_files import read_sentences, read_words_and_tags
-from srlood.settings import Schedule
+from srlood.bio import Sentence, Slot
+from srlood.files.slot_files import read_sentences, read_words_and_tags
+from srlood.settings import TrainConfig
 from srlood.slots.adapt import adapt
 from srlood.slots.backbones import Transformer, love
 from srlood.slots.backbones.vectors import WordVectors
@@ -138,7 +138,7 @@ def test_the_infiller_learns_to_write_values_into_slots(infiller):
     frame = Sentence(["order", "x", "please"], ["O", "B-dish", "O"])
     sentences = [frame.refilled(Slot("dish", 1, 2), rng.choice(dishes)) for _ in range(200)]
     model = Bart.load(infiller)
-    adapt(model, sentences, Schedule(epochs=20, batch_size=16, learning_rate=5e-3))
+    adapt(model, sentences, TrainConfig(epochs=20, batch_size=16, learning_rate=5e-3))
     refilled = refill(model, [*sentences[:20], Sentence(["hi"], ["O"])], (), lesson_size=0)
     assert refilled.pop() == (["hi"], ["O"])
     assert all(
@@ -155,7 +155,7 @@ def test_a_taught_infiller_writes_values_of_the_slots_type(infiller):
         for name in [*values] * 100  # the words around the slot say nothing of its type
     ]
     model = Bart.load(infiller)
-    adapt(model, sentences, Schedule(epochs=30, batch_size=16, learning_rate=5e-3), typed=True)
+    adapt(model, sentences, TrainConfig(epochs=30, batch_size=16, learning_rate=5e-3), typed=True)
     refilled = refill(model, sentences[:40], (), lesson_size=40)
     new = [new for new, old in zip(refilled, sentences, strict=False) if new != old]
     assert sum(s.words[1] in values[s.tags[1][2:]] for s in new) >= 0.9 * len(new) > 25

@@ -5,8 +5,8 @@ import pytest
 from openpyxl import Workbook
 
 from srlood import InputError
-from srlood.data.rowwise import TextFile
-from srlood.data.tables import read_columns
+from srlood.files.rowwise import TextFile
+from srlood.files.tables import read_columns
 
 ROWS = [["NA", "null"], ['Hi, "you"; ça va', "007"], ["None", "NA"]]
 COLUMNS = [list(column) for column in zip(*ROWS, strict=True)]

@@ -9,14 +9,14 @@ from torch import nn
 from transformers import PretrainedConfig
 
 from srlood import InputError
-from srlood.batching import bucket_width, inference_batches, training_batches
-from srlood.encoders import pretrained_encoder
-from srlood.ood.classifier import Classifier, classifier_tokenizer
-from srlood.ood.inputs import Inputs
-from srlood.ood.settings import METHODS, TrainSettings
-from srlood.ood.train import prepare, train_classifier
-from srlood.settings import Schedule
-from srlood.training import Task, train
+from srlood.nn.batching import bucket_width, inference_batches, training_batches
+from srlood.nn.encoders import pretrained_encoder
+from srlood.nn.training import Task, train
+from srlood.ood.model.inputs import Inputs
+from srlood.ood.model.settings import METHODS, ModelSettings
+from srlood.ood.model.torch_classifier import TorchClassifier, classifier_tokenizer
+from srlood.ood.model.train import prepare, train_classifier
+from srlood.settings import TrainConfig
 
 
 @pytest.fixture(scope="module")
@@ -39,14 +39,14 @@ def test_batches_have_similar_lengths_and_mixed_classes():
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_learns(method, tables):
     # On a pretrained encoder: the margin loss just collapses a random one's features.
-    settings = TrainSettings(method=method, epochs=4, batch_size=8, frozen_share=0.8)
+    settings = ModelSettings(method=method, epochs=4, batch_size=8, frozen_share=0.8)
     three_classes = (table[table["label"].isin(table["label"].unique()[::4])] for table in tables)
     assert max(train(prepare(*three_classes, settings)[1], settings)) >= 80
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_the_step_is_one_graph_with_no_host_synchronisation(method, encoder, tables):
-    settings = TrainSettings(encoder=encoder, method=method, compile=True, encoder_dropout=True)
+    settings = ModelSettings(encoder=encoder, method=method, compile=True, encoder_dropout=True)
     task = prepare(*tables, settings)[1]
     batch = task.collate(np.arange(12))
     task.model.train()
@@ -72,12 +72,12 @@ def line_task(scores):
 
 def test_the_best_epoch_wins_and_the_later_on_a_tie():
     task, seen = line_task([50, 90, 90, 70])
-    train(task, Schedule(epochs=4))
+    train(task, TrainConfig(epochs=4))
     assert len(set(seen)) == 4 and task.model.weight.item() == seen[2]
 
 
 def test_a_killed_run_resumes_to_the_same_weights(encoder, tables, tmp_path):
-    settings = TrainSettings(encoder=encoder, method="srlood", epochs=3)
+    settings = ModelSettings(encoder=encoder, method="srlood", epochs=3)
     whole = prepare(*tables, settings)[1]
     train(whole, settings)
 
@@ -98,9 +98,9 @@ def test_failures_give_advice():
 
     task = line_task([1])[0]
     with pytest.raises(InputError, match="Lower batch_size"):
-        train(replace(task, loss=run_out), Schedule())
+        train(replace(task, loss=run_out), TrainConfig())
     with pytest.raises(InputError, match="diverged"):
-        train(replace(task, loss=lambda x: task.loss(x) * torch.nan), Schedule())
+        train(replace(task, loss=lambda x: task.loss(x) * torch.nan), TrainConfig())
 
 
 @pytest.mark.parametrize(
@@ -118,9 +118,9 @@ def test_failures_give_advice():
 )
 def test_the_untuned_view_stays_the_original(architecture, frozen_share, shared, tables, tmp_path):
     name = make_encoder(tmp_path / "encoder", architecture)
-    settings = TrainSettings(encoder=name, epochs=1, frozen_share=frozen_share, learning_rate=0.01)
+    settings = ModelSettings(encoder=name, epochs=1, frozen_share=frozen_share, learning_rate=0.01)
     train_classifier(*tables, settings).save(tmp_path / "model")
-    classifier = Classifier.load(tmp_path / "model")
+    classifier = TorchClassifier.load(tmp_path / "model")
     inputs = classifier.inputs(tables[1])
     features, ids = classifier.extract(inputs), torch.tensor(inputs.ids.padded(np.array([0])))
     original = pretrained_encoder(name)(ids).last_hidden_state.mean(1)[0]
@@ -134,7 +134,7 @@ def test_the_untuned_view_stays_the_original(architecture, frozen_share, shared,
 def test_role_spans_find_their_tokens_despite_respelling(encoder):
     text = "  MY  Order ,  never ARRIVED ! "
     table = pd.DataFrame({"text": [text], "a0": [[]], "v": [[[21, 28]]], "a1": [[[2, 11]]]})
-    tokenizer = classifier_tokenizer(TrainSettings(encoder=encoder))
+    tokenizer = classifier_tokenizer(ModelSettings(encoder=encoder))
     ids, _, roles = Inputs(tokenizer, [text], table).collate(np.array([0]))
     phrases = [tokenizer.decode(ids[0, roles[0, :, role]].tolist()).strip() for role in range(3)]
     assert phrases == ["", "arrived", "my order"]

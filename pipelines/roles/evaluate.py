@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from srlood.roles.scores import gold_frames, span_scores
+from research.roles.scores import gold_frames, span_scores
+from srlood.atomic import write_json
 from srlood.roles.tagger import RoleTagger
-from srlood.storage import write_json
 
 tagger = RoleTagger.pretrained(Path("models/tagger.safetensors"))
 ewt = pd.read_parquet("data/ewt.parquet").query("split != 'train'")

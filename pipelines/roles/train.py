@@ -5,8 +5,8 @@ from pathlib import Path
 import pandas as pd
 import yaml
 
+from research.roles.train import TaggerSettings, train_tagger
 from srlood.errors import plain_messages
-from srlood.roles.train import TaggerSettings, train_tagger
 
 with plain_messages():
     params = yaml.safe_load(Path("pipelines/roles/params.yaml").read_bytes())

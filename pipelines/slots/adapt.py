@@ -1,10 +1,10 @@
 """BART, trained further to restore the entities of informal text."""
 
 from pipelines.slots.params import INFILLER, PROSE, Params, leave_unused, run_stage
-from srlood.data.slot_files import read_sentences
+from srlood.files.slot_files import read_sentences
+from srlood.atomic import atomic_folder
 from srlood.slots.adapt import adapt
 from srlood.slots.bart import Bart
-from srlood.storage import atomic_folder
 
 
 def main(params: Params) -> None:

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from pipelines.slots.params import Params, run_stage, split_file
-from srlood.data.bio import Sentence
-from srlood.data.slot_corpora import SLOT_CORPORA, load_slot_corpus
-from srlood.data.slot_files import read_sentences, write_sentences
+from research.data.slot_corpora import SLOT_CORPORA, load_slot_corpus
+from srlood.bio import Sentence
 from srlood.errors import InputError
+from srlood.files.slot_files import read_sentences, write_sentences
 from srlood.slots.splits import not_among, split_validation
 
 SPLITS = ("train", "validation", "test")

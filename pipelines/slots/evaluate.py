@@ -2,7 +2,7 @@
 
 from pipelines.slots.params import Params, Run, run_stage, sentences
 from srlood import SlotTagger
-from srlood.storage import write_json
+from srlood.atomic import write_json
 
 
 def main(params: Params, run: Run) -> None:

@@ -1,7 +1,7 @@
 """A slot-level variant of each training sentence, written once for all runs."""
 
 from pipelines.slots.params import INFILLER, Params, leave_unused, run_stage, sentences, split_file
-from srlood.data.slot_files import write_sentences
+from srlood.files.slot_files import write_sentences
 from srlood.slots.bart import Bart
 from srlood.slots.infill import refill
 from srlood.slots.raw_text import as_learnt

@@ -7,12 +7,12 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from srlood.data.bio import Sentence
-from srlood.data.slot_corpora import SLOT_CORPORA
-from srlood.data.slot_files import read_sentences
-from srlood.settings import Schedule, Settings
+from research.data.slot_corpora import SLOT_CORPORA
+from srlood.bio import Sentence
+from srlood.files.slot_files import read_sentences
+from srlood.atomic import atomic_folder
+from srlood.settings import Settings, TrainConfig
 from srlood.slots.settings import METHODS, MethodName, SlotSettings
-from srlood.storage import atomic_folder
 from stages.running import check_watched, read_params, run_with
 
 HERE = Path("pipelines/slots")
@@ -39,7 +39,7 @@ class RunEntry(Settings):
         return self
 
 
-class Adaptation(Schedule):
+class Adaptation(TrainConfig):
     model: str
     text: str  # twitter, or a file of tagged sentences
     max_texts: int | None = Field(None, ge=2)  # drawn at random

@@ -4,8 +4,8 @@ from pathlib import Path
 from random import Random
 
 from pipelines.slots.params import PROSE, Params, run_stage
-from srlood.data.slot_corpora import load_tweets
-from srlood.data.slot_files import read_sentences, write_sentences
+from research.data.slot_corpora import load_tweets
+from srlood.files.slot_files import read_sentences, write_sentences
 
 
 def main(params: Params) -> None:

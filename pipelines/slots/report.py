@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from pipelines.slots.params import Params, run_stage
-from srlood.reports.slots import Results, markdown, summary
-from srlood.storage import read_json, write_json, write_text
+from research.reports.slots import Results, markdown, summary
+from srlood.atomic import read_json, write_json, write_text
 
 
 def main(params: Params) -> None:

@@ -1,10 +1,10 @@
 """One run's tagger. A killed run goes on from its last whole epoch."""
 
 from pipelines.slots.params import HERE, Params, Run, run_stage, sentences
+from srlood.atomic import atomic_folder
 from srlood.slots.folder import SLOTS
 from srlood.slots.settings import METHODS
 from srlood.slots.train import train_slots
-from srlood.storage import atomic_folder
 from stages.running import checkpoint_for
 
 

@@ -1,8 +1,8 @@
 """GloVe, if the backbone is the BiLSTM. The transformer needs no such download."""
 
 from pipelines.slots.params import GLOVE, Params, leave_unused, run_stage
-from srlood.data.slot_corpora import load_glove
-from srlood.storage import atomic_folder
+from research.data.slot_corpora import load_glove
+from srlood.atomic import atomic_folder
 
 
 def main(params: Params) -> None:

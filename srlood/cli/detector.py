@@ -57,8 +57,8 @@ def fit(
     label_column: LabelColumn = "label",
 ) -> None:
     """Train and calibrate a detector."""
-    from srlood.data.candidates import read_further
-    from srlood.data.tables import read_columns
+    from srlood.files.candidates import read_further
+    from srlood.files.tables import read_columns
     from srlood.ood.folder import DETECTOR
 
     DETECTOR.check_replaceable(out)
@@ -88,7 +88,7 @@ def predict(
     keep: Keep = None,
 ) -> None:
     """Label each text, and say whether it is out of distribution."""
-    from srlood.data.rowwise import TextFile
+    from srlood.files.rowwise import TextFile
 
     check_output(output, file, model)
     texts = TextFile(file, text_column, keep or ())
@@ -111,7 +111,7 @@ def evaluate(
     label_column: LabelColumn = "label",
 ) -> None:
     """Measure a detector on texts that it wasn't fitted on."""
-    from srlood.data.tables import read_columns
+    from srlood.files.tables import read_columns
 
     check_output(report, model, test, *(ood or []))
     if report and report.suffix.lower() not in (".html", ".htm"):
@@ -120,7 +120,7 @@ def evaluate(
     unknown = texts_in(ood, text_column)
 
     import srlood
-    from srlood.reports.page import write_page
+    from srlood.ood.report import write_page
 
     evaluation = srlood.evaluate(srlood.Detector.load(model), texts, labels, unknown)
     if report:
@@ -164,9 +164,9 @@ def discover(
     text_column: TextColumn = "text",
 ) -> None:
     """Group the rejected texts into candidates for new classes."""
-    from srlood.data.candidates import SCHEMA
-    from srlood.data.output import check_ending, write_chunks
-    from srlood.data.rowwise import TextFile
+    from srlood.files.candidates import SCHEMA
+    from srlood.files.output import check_ending, write_chunks
+    from srlood.files.rowwise import TextFile
 
     check_output(output, file, model)
     if output:
@@ -189,7 +189,7 @@ def roles(
     file: Texts, output: Output = None, text_column: TextColumn = "text", keep: Keep = None
 ) -> None:
     """Find agents (a0), verbs (v) and patients (a1) in English texts."""
-    from srlood.data.rowwise import TextFile
+    from srlood.files.rowwise import TextFile
     from srlood.roles.annotate import SCHEMA
 
     check_output(output, file)

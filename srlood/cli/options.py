@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from srlood.errors import InputError
-from srlood.storage import check_writable
+from srlood.atomic import check_writable
 
 FORMATS = "CSV, TSV, JSON Lines, Parquet or xlsx"
 Model = Annotated[Path, Argument(metavar="DIR", help="A saved detector.")]
@@ -26,7 +26,7 @@ OodFiles = Annotated[list[Path] | None, Option(help="Texts of no known class. Re
 
 
 def texts_in(files: list[Path] | None, column: str) -> list[Any]:
-    from srlood.data.tables import read_columns
+    from srlood.files.tables import read_columns
 
     return [text for file in files or [] for text in read_columns(file, column)[0]]
 

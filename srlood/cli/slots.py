@@ -46,7 +46,7 @@ def fit(
     seed: Seed = None,
 ) -> None:
     """Train a slot tagger."""
-    from srlood.data.slot_files import read_words_and_tags
+    from srlood.files.slot_files import read_words_and_tags
     from srlood.slots.folder import SLOT_TAGGER
     from srlood.slots.tagger import SlotTagger
 
@@ -68,7 +68,7 @@ def predict(
     keep: Keep = None,
 ) -> None:
     """Find the slots in raw texts."""
-    from srlood.data.rowwise import TextFile
+    from srlood.files.rowwise import TextFile
     from srlood.slots.tagger import SCHEMA, SlotTagger
 
     check_output(output, file, model)
@@ -86,7 +86,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Measure a tagger on sentences that it wasn't fitted on, clean and misspelt."""
-    from srlood.data.slot_files import read_words_and_tags
+    from srlood.files.slot_files import read_words_and_tags
     from srlood.slots.metrics import describe
     from srlood.slots.tagger import SlotTagger
 

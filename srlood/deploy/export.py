@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from srlood.batching import inference_batches
-from srlood.data.cells import as_texts, is_blank
 from srlood.deploy.graph import trace
 from srlood.deploy.quantise import quantise
 from srlood.errors import InputError
-from srlood.ood.classifier import Classifier
+from srlood.nn.batching import inference_batches
 from srlood.ood.detector import Detector
-from srlood.ood.metrics import auroc
-from srlood.ood.onnx_classifier import INPUTS, OnnxClassifier, Precision
+from srlood.ood.model.onnx_classifier import INPUTS, OnnxClassifier, Precision
+from srlood.ood.model.torch_classifier import TorchClassifier
+from srlood.ood.scoring.metrics import auroc
+from srlood.text import as_texts, is_blank
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,7 @@ def export(
     on them and on any `ood` texts, with an fp32 one whose threshold they set.
     """
     classifier, scoring = detector.parts
-    if not isinstance(classifier, Classifier):
+    if not isinstance(classifier, TorchClassifier):
         raise InputError("this detector is an export already: export the one that `fit` made")
     given = scoring.calibration.texts if known is None else as_texts(known, "known")
     unknown = [text for text in as_texts(ood, "ood") if not is_blank(text)]

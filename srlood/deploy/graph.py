@@ -8,15 +8,15 @@ import onnx
 import torch
 
 from srlood.errors import InputError
-from srlood.ood.classifier import Classifier
-from srlood.ood.features import Features
-from srlood.ood.onnx_classifier import INPUTS
+from srlood.ood.model.features import Features
+from srlood.ood.model.onnx_classifier import INPUTS
+from srlood.ood.model.torch_classifier import TorchClassifier
 from srlood.roles.annotate import ROLES
 
 MAX_BYTES = 1_900_000_000  # an ONNX file holds 2 GB
 
 
-def trace(classifier: Classifier) -> onnx.ModelProto:
+def trace(classifier: TorchClassifier) -> onnx.ModelProto:
     """Its inputs are ids and mask (texts, tokens) and roles (texts, tokens, 3)."""
     if (size := sum(weight.nbytes for weight in classifier.network.parameters())) > MAX_BYTES:
         raise InputError(

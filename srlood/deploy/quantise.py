@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from srlood.ood.onnx_classifier import cpu_session
+from srlood.ood.model.onnx_classifier import cpu_session
 
 SPIKY = ("Gelu", "Relu")  # mostly near 0, with spikes that sample texts don't foretell
 SPIKY_ZERO = 16  # of 255 levels, those left for GELU's dip to -0.17,

@@ -20,12 +20,12 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from threadpoolctl import threadpool_limits
 
-from srlood.data.cells import Label
-from srlood.data.output import records
-from srlood.deploy.merging import Merger
+from srlood.deploy.batcher import MicroBatcher
 from srlood.deploy.monitor import Monitor
 from srlood.errors import InputError
+from srlood.files.output import records
 from srlood.ood.detector import Detector
+from srlood.text import Label
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ MAX_TEXTS = 10_000
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 
 
-class Question(BaseModel):
+class PredictRequest(BaseModel):
     model_config = ConfigDict(
         extra="forbid", json_schema_extra={"examples": [{"text": "my parcel never came"}]}
     )
@@ -60,13 +60,13 @@ class Verdict(BaseModel):
 
 def create_app(detector: Detector, host_names: Sequence[str] = ("*",)) -> FastAPI:
     """`host_names` are those that a request's Host header may have."""
-    merger = Merger(lambda texts: records(detector.predict(texts)))
+    batcher = MicroBatcher(lambda texts: records(detector.predict(texts)))
     monitor = Monitor(detector.calibration.reject_rate)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        worker = asyncio.create_task(merger.work())
-        await merger.ask(["warm up"])
+        worker = asyncio.create_task(batcher.work())
+        await batcher.predict(["warm up"])
         yield
         worker.cancel()
 
@@ -83,12 +83,14 @@ def create_app(detector: Detector, host_names: Sequence[str] = ("*",)) -> FastAP
         return Response(json.dumps({"detail": problems}), 422, media_type="application/json")
 
     @app.post("/predict", response_model=Verdict | list[Verdict])
-    async def predict(question: Question) -> Response:
+    async def predict(request: PredictRequest) -> Response:
         """One verdict for `text`, or a list of them, in order, for `texts`."""
         start = time.perf_counter()
-        rows = await merger.ask([question.text or ""] if question.texts is None else question.texts)
+        rows = await batcher.predict(
+            [request.text or ""] if request.texts is None else request.texts
+        )
         monitor.record([row["is_ood"] for row in rows], time.perf_counter() - start)
-        return JSONResponse(rows[0] if question.texts is None else rows)
+        return JSONResponse(rows[0] if request.texts is None else rows)
 
     @app.get("/health")
     async def health() -> dict[str, Any]:

@@ -12,9 +12,21 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from srlood.data.cells import Label, as_pair, as_texts, is_blank
-from srlood.data.output import collected
-from srlood.data.splits import (
+from srlood.errors import InputError
+from srlood.files.output import collected
+from srlood.files.tables import in_chunks
+from srlood.ood.explain import Explainer, explanation_types
+from srlood.ood.fit_settings import ScoringSettings
+from srlood.ood.folder import CLASSIFIER, DETECTOR, GRAPH, SCORING, TAGGER
+from srlood.ood.model.classifier import Classifier
+from srlood.ood.model.features import Features
+from srlood.ood.model.inputs import Inputs, with_roles
+from srlood.ood.model.settings import ModelSettings
+from srlood.ood.scoring.calibration import Calibration, check_reachable
+from srlood.ood.scoring.decider import Decider, divide, validation_needed
+from srlood.atomic import atomic_folder
+from srlood.roles.stored import StoredTagger
+from srlood.splits import (
     MAX_HELD_OUT_SHARE,
     classes_of,
     distinct,
@@ -22,19 +34,7 @@ from srlood.data.splits import (
     split_validation,
     without,
 )
-from srlood.data.tables import in_chunks
-from srlood.errors import InputError
-from srlood.ood.calibration import Calibration, check_reachable
-from srlood.ood.explain import Explainer, explanation_types
-from srlood.ood.extractor import Extractor
-from srlood.ood.features import Features
-from srlood.ood.fit_settings import FitSettings
-from srlood.ood.folder import CLASSIFIER, DETECTOR, GRAPH, SCORING, TAGGER
-from srlood.ood.inputs import Inputs, with_roles
-from srlood.ood.scoring import Scoring, divide, validation_needed
-from srlood.ood.settings import TrainSettings
-from srlood.roles.stored import StoredTagger
-from srlood.storage import atomic_folder
+from srlood.text import Label, as_pair, as_texts, is_blank
 
 log = logging.getLogger(__name__)
 
@@ -43,13 +43,13 @@ MAX_CLASSES = 10_000
 ENOUGH_PER_CLASS = 10
 
 
-class DetectorSettings(TrainSettings, FitSettings):
+class DetectorSettings(ModelSettings, ScoringSettings):
     """Everything that `Detector(...)` takes."""
 
 
 class Parts(NamedTuple):
-    classifier: Extractor
-    scoring: Scoring
+    classifier: Classifier
+    scoring: Decider
 
 
 class Detector:
@@ -89,18 +89,18 @@ class Detector:
         log.info("training on %d texts, with %d held out", len(training), len(held_out))
 
         # Here, since an export predicts without torch.
-        from srlood.ood.classifier import classifier_tokenizer
-        from srlood.ood.train import train_classifier
+        from srlood.ood.model.torch_classifier import classifier_tokenizer
+        from srlood.ood.model.train import train_classifier
 
         if settings.uses_roles:
             tokenizer, parse = classifier_tokenizer(settings), self.roles.parse
             training, held_out = (with_roles(t, tokenizer, parse) for t in (training, held_out))
-        train_settings = TrainSettings(
-            **settings.model_dump(include=set(TrainSettings.model_fields))
+        train_settings = ModelSettings(
+            **settings.model_dump(include=set(ModelSettings.model_fields))
         )
         classifier = train_classifier(training, held_out, train_settings)
         parts = [(t, classifier.extract(classifier.inputs(t))) for t in (training, held_out)]
-        scoring = Scoring.fit(parts[0], parts[1], classifier.classes, settings)
+        scoring = Decider.fit(parts[0], parts[1], classifier.classes, settings)
         self._fitted = Parts(classifier, scoring)
         self._explainer = None
         return self
@@ -225,7 +225,7 @@ class Detector:
         """Open a saved detector, an export or a pipeline run. Needs no network."""
         folder = Path(folder).expanduser()
         with DETECTOR.opened(folder):
-            classifier, scoring = _load_classifier(folder), Scoring.load(folder / SCORING)
+            classifier, scoring = _load_classifier(folder), Decider.load(folder / SCORING)
             roles = StoredTagger(folder / TAGGER)
         if classifier.settings.uses_roles and not (folder / TAGGER).exists():
             raise InputError(
@@ -235,7 +235,7 @@ class Detector:
         return cls.of(classifier, scoring, roles)
 
     @classmethod
-    def of(cls, classifier: Extractor, scoring: Scoring, roles: StoredTagger) -> Self:
+    def of(cls, classifier: Classifier, scoring: Decider, roles: StoredTagger) -> Self:
         rate = scoring.calibration.reject_rate
         detector = cls(**classifier.settings.model_dump(), scorer=scoring.scorer, reject_rate=rate)
         detector._fitted, detector.roles = Parts(classifier, scoring), roles
@@ -248,15 +248,15 @@ class Detector:
         return self._fitted
 
 
-def _load_classifier(folder: Path) -> Extractor:
+def _load_classifier(folder: Path) -> Classifier:
     """Each kind imports only its own runtime."""
     if (folder / GRAPH).exists():
-        from srlood.ood.onnx_classifier import OnnxClassifier
+        from srlood.ood.model.onnx_classifier import OnnxClassifier
 
         return OnnxClassifier.load(folder / CLASSIFIER)
-    from srlood.ood.classifier import Classifier
+    from srlood.ood.model.torch_classifier import TorchClassifier
 
-    return Classifier.load(folder / CLASSIFIER)
+    return TorchClassifier.load(folder / CLASSIFIER)
 
 
 def _check_size(table: pd.DataFrame) -> None:

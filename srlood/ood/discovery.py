@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from srlood.data.candidates import SCHEMA
-from srlood.data.cells import Label, checked_column, is_blank
-from srlood.data.spelling import duplicate_key
-from srlood.data.tables import in_chunks
 from srlood.errors import InputError
+from srlood.files.candidates import SCHEMA
+from srlood.files.tables import in_chunks
 from srlood.ood.detector import Detector
-from srlood.ood.features import unit
 from srlood.ood.grouping import cluster
+from srlood.ood.model.features import unit
+from srlood.text import Label, checked_column, duplicate_key, is_blank
 
 MAX_REJECTED = 200_000  # distinct texts
 SHOWN = 3  # verbs, phrases and examples of a group

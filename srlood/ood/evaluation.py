@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from srlood.data.cells import Label, as_texts, is_blank
-from srlood.data.splits import class_numbers, labelled_table, without
 from srlood.errors import InputError
-from srlood.ood import metrics
 from srlood.ood.detector import Detector
+from srlood.ood.scoring import metrics
+from srlood.splits import class_numbers, labelled_table, without
+from srlood.text import Label, as_texts, is_blank
 
 log = logging.getLogger(__name__)
 

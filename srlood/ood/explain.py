@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from srlood.data.cells import Label
-from srlood.ood.features import Features
+from srlood.ood.model.features import Features
 from srlood.ood.reference import Reference
-from srlood.ood.scorers import NEIGHBOURS, in_parts, similarities
-from srlood.ood.scoring import Scoring
+from srlood.ood.scoring.decider import Decider
+from srlood.ood.scoring.scorers import NEIGHBOURS, in_parts, similarities
 from srlood.roles.annotate import ROLES
+from srlood.text import Label
 
 
 def explanation_types(label: pa.DataType) -> dict[str, pa.DataType]:
@@ -29,7 +29,7 @@ def _words(text: str) -> list[str]:
 
 
 class Explainer:
-    def __init__(self, scoring: Scoring, classes: list[Label]) -> None:
+    def __init__(self, scoring: Decider, classes: list[Label]) -> None:
         self.reference, self.classes = scoring.reference, classes
         self.texts, self.labels = scoring.texts["text"].tolist(), scoring.texts["class"].tolist()
         self.uses: Counter[str] = Counter()

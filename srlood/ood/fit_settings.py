@@ -9,7 +9,7 @@ from srlood.settings import Settings
 ScorerName = Literal["fused", "msp", "energy", "maha", "cosine", "knn"]
 
 
-class FitSettings(Settings):
+class ScoringSettings(Settings):
     scorer: ScorerName = "fused"  # the one that decides
     reject_rate: float = 0.05
 

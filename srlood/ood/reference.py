@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from srlood.ood.features import Features, unit
+from srlood.ood.model.features import Features, unit
 
 Reference = dict[str, np.ndarray]
 

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from srlood.batching import inference_batches
-from srlood.hardware import device_of
+from srlood.nn.batching import inference_batches
+from srlood.nn.device import device_of
+from srlood.nn.words import WordPieces, both_ways
 from srlood.roles.frames import ARGUMENTS, Frame
-from srlood.words import WordPieces, both_ways
 
 WIDTH = 256
 MAX_OFFSET = 16  # words further from their verb than this count as equally far

@@ -11,15 +11,15 @@ from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer
 from tqdm import tqdm
 
-from srlood.data.cells import as_texts
-from srlood.encoders import load_architecture, pretrained_tokenizer, save_architecture
-from srlood.hardware import best_device, memory_advice
+from srlood.nn.device import choose_device, memory_advice
+from srlood.nn.encoders import load_architecture, pretrained_tokenizer, save_architecture
+from srlood.nn.words import MAX_PIECES, WordPieces
+from srlood.persistence import WEIGHTS
 from srlood.roles.annotate import annotate
 from srlood.roles.frames import Frame
 from srlood.roles.network import RoleNetwork
 from srlood.roles.weights import BASE_ENCODER, SHIPPED, load_network
-from srlood.storage import WEIGHTS
-from srlood.words import MAX_PIECES, WordPieces
+from srlood.text import as_texts
 
 SENTENCES_AT_ONCE = 4096
 
@@ -34,7 +34,7 @@ class RoleTagger:
     @classmethod
     @memory_advice()
     def pretrained(cls, weights: Path = SHIPPED, base: str = BASE_ENCODER) -> Self:
-        network = load_network(weights, base).to(best_device())
+        network = load_network(weights, base).to(choose_device())
         return cls(network, pretrained_tokenizer(base, MAX_PIECES))
 
     def tag(self, texts: Sequence[str]) -> pd.DataFrame:
@@ -67,4 +67,4 @@ class RoleTagger:
         encoder, tokenizer = load_architecture(folder)
         network = RoleNetwork(encoder)
         network.load_state_dict(load_file(folder / WEIGHTS))
-        return cls(network.to(best_device()).eval(), tokenizer)
+        return cls(network.to(choose_device()).eval(), tokenizer)

@@ -7,16 +7,18 @@ from statistics import fmean
 import numpy as np
 from torch import Tensor
 
-from srlood.data.bio import Sentence, Slot, slots_of
-from srlood.hardware import fresh_random
-from srlood.settings import Schedule
+from srlood.bio import Sentence, Slot, slots_of
+from srlood.nn.device import fresh_random
+from srlood.nn.training import IGNORED, Task, train
+from srlood.settings import TrainConfig
 from srlood.slots.bart import Bart
-from srlood.training import IGNORED, Task, train
 
 HELD_OUT = 200  # sentences, to follow the training by
 
 
-def adapt(bart: Bart, sentences: list[Sentence], schedule: Schedule, typed: bool = False) -> None:
+def adapt(
+    bart: Bart, sentences: list[Sentence], schedule: TrainConfig, typed: bool = False
+) -> None:
     """Learn to restore an entity, or else a few words, from behind one mask.
 
     With `typed`, BART is told the type of what is hidden.

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, PreTrainedModel
 
-from srlood.data.bio import Sentence, Slot
-from srlood.encoders import fetch_pretrained
+from srlood.bio import Sentence, Slot
 from srlood.errors import InputError
-from srlood.hardware import best_device, memory_advice
+from srlood.nn.device import choose_device, memory_advice
+from srlood.nn.encoders import fetch_pretrained
 
 MAX_PIECES = 256
 
@@ -28,7 +28,7 @@ class Bart:
         model = fetch_pretrained(AutoModelForSeq2SeqLM, name, dtype=torch.float32)
         if model.config.model_type != "bart":
             raise InputError(f"{name!r} isn't a BART, as the infiller must be")
-        return cls(model.to(best_device()).eval(), tokenizer)
+        return cls(model.to(choose_device()).eval(), tokenizer)
 
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder)

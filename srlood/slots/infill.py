@@ -12,10 +12,10 @@ from torch import Tensor
 from torch.nn import functional as F
 from tqdm import tqdm
 
-from srlood.batching import inference_batches
-from srlood.data.bio import Sentence, Slot, slots_of
-from srlood.hardware import memory_advice, mixed_precision, seeded
-from srlood.settings import Schedule
+from srlood.bio import Sentence, Slot, slots_of
+from srlood.nn.batching import inference_batches
+from srlood.nn.device import memory_advice, mixed_precision, seeded
+from srlood.settings import TrainConfig
 from srlood.slots.adapt import adapt
 from srlood.slots.bart import MAX_PIECES, Bart
 
@@ -66,7 +66,7 @@ def refill(
     """
     if lesson_size:
         lesson = Random(seed).sample(sentences, min(lesson_size, len(sentences)))
-        schedule = Schedule(epochs=1, batch_size=batch_size, learning_rate=5e-5, seed=seed)
+        schedule = TrainConfig(epochs=1, batch_size=batch_size, learning_rate=5e-5, seed=seed)
         adapt(bart, lesson, schedule, typed=True)
     rng, results, chosen = Random(seed), list(sentences), {}
     for row, sentence in enumerate(sentences):

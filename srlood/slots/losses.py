@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from srlood.contrast import contrastive_loss, unit_mean
-from srlood.hardware import full_precision
+from srlood.nn.contrastive import contrastive_loss, unit_mean
+from srlood.nn.device import full_precision
 from srlood.slots.model import SlotModel
 from srlood.slots.settings import METHODS, SlotSettings
 

@@ -5,7 +5,7 @@ from random import Random
 from statistics import fmean
 from typing import Any
 
-from srlood.data.bio import Sentence, span_f1
+from srlood.bio import Sentence, span_f1
 from srlood.slots.noise import alphabet_of, sound_alike, synthetic
 from srlood.slots.raw_text import plain
 from srlood.slots.scores import clean_scores, spans_of

@@ -9,14 +9,14 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from srlood.batching import inference_batches
-from srlood.data.bio import Slot, slots_of
-from srlood.hardware import best_device, device_of, full_precision, memory_advice, seeded
+from srlood.bio import Slot, slots_of
+from srlood.nn.batching import inference_batches
+from srlood.nn.device import choose_device, device_of, full_precision, memory_advice, seeded
+from srlood.persistence import WEIGHTS, read_manifest, write_manifest
 from srlood.slots.backbones import BACKBONES, Backbone
 from srlood.slots.crf import CRF, tag_names
 from srlood.slots.raw_text import WINDOW, Splitter, plain, without_last_marks
 from srlood.slots.settings import SlotSettings
-from srlood.storage import WEIGHTS, read_manifest, write_manifest
 
 SEEN = "seen"
 CONTEXT = 8  # words on each side of a window, there only to inform the rest
@@ -122,4 +122,4 @@ class SlotModel(nn.Module):
             backbone = BACKBONES[settings.backbone].load(folder, settings)
             model = cls(backbone, manifest["types"], Splitter(manifest["marks"]), settings, seen)
         model.load_state_dict(weights)
-        return model.to(best_device()).eval()
+        return model.to(choose_device()).eval()

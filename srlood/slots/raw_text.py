@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from srlood.data.bio import Sentence, reopened
+from srlood.bio import Sentence, reopened
 
 WINDOW = 64  # words that a model reads at once
 MAX_CHARACTERS = 32  # read of a word

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from srlood.data.bio import slots_of, span_f1
+from srlood.bio import slots_of, span_f1
 
 Spans = set[tuple[int, str, int, int]]  # sentence, type, start, end
 

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from srlood.settings import Schedule
+from srlood.settings import TrainConfig
 
 MethodName = Literal[
     "light",
@@ -52,7 +52,7 @@ METHODS: dict[MethodName, Method] = {
 }
 
 
-class SlotSettings(Schedule):
+class SlotSettings(TrainConfig):
     method: MethodName = "light"
     backbone: Literal["compact", "transformer", "bilstm"] = "compact"
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"  # for the BiLSTM, LOVE's word pieces

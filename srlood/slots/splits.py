@@ -8,10 +8,10 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from srlood.data.bio import Sentence
-from srlood.data.spelling import duplicate_key
-from srlood.data.splits import hold_out
+from srlood.bio import Sentence
 from srlood.errors import InputError
+from srlood.splits import hold_out
+from srlood.text import duplicate_key
 
 log = logging.getLogger(__name__)
 

@@ -11,17 +11,17 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from srlood.data.bio import Sentence, as_rows, as_words, checked_sentences, slot_types
-from srlood.data.cells import as_pair, as_texts
-from srlood.data.output import collected
-from srlood.data.splits import check_spelt_alike
-from srlood.data.tables import in_chunks
+from srlood.bio import Sentence, as_rows, as_words, checked_sentences, slot_types
 from srlood.errors import InputError
+from srlood.files.output import collected
+from srlood.files.tables import in_chunks
+from srlood.atomic import atomic_folder
 from srlood.slots.folder import SLOT_TAGGER, SLOTS
 from srlood.slots.metrics import measure
 from srlood.slots.settings import SlotSettings
 from srlood.slots.splits import fingerprints, split_validation
-from srlood.storage import atomic_folder
+from srlood.splits import check_spelt_alike
+from srlood.text import as_pair, as_texts
 
 if TYPE_CHECKING:  # torch is imported once the input has proved good
     from srlood.slots.model import SlotModel

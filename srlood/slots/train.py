@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from srlood.batching import Ragged
-from srlood.data.bio import Sentence, slot_types
-from srlood.hardware import best_device, fresh_random, memory_advice, seeded
+from srlood.bio import Sentence, slot_types
+from srlood.nn.batching import Ragged
+from srlood.nn.device import choose_device, fresh_random, memory_advice, seeded
+from srlood.nn.training import Task, train
 from srlood.slots.backbones import BACKBONES
 from srlood.slots.bart import Bart
 from srlood.slots.infill import refill
@@ -20,7 +21,6 @@ from srlood.slots.scores import clean_scores
 from srlood.slots.settings import METHODS, SlotSettings
 from srlood.slots.splits import fingerprints
 from srlood.slots.variants import Variants
-from srlood.training import Task, train
 
 
 @memory_advice()
@@ -40,7 +40,7 @@ def train_slots(
     variants = Variants(training, refilled if method.infill else None, settings)
     with seeded(settings.seed):
         backbone = BACKBONES[settings.backbone].untrained(settings, [s.words for s in training])
-        model = SlotModel(backbone, types, splitter, settings, seen).to(best_device())
+        model = SlotModel(backbone, types, splitter, settings, seen).to(choose_device())
     numbers = {tag: number for number, tag in enumerate(model.tags)}
     # Random noise moves every slot word, and OVSLOT only those of the open types.
     movable = np.array(

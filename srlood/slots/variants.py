@@ -3,7 +3,7 @@
 from collections import defaultdict
 from random import Random
 
-from srlood.data.bio import Sentence, slots_of
+from srlood.bio import Sentence, slots_of
 from srlood.slots.noise import alphabet_of, synthetic, typos
 from srlood.slots.settings import METHODS, SlotSettings
 

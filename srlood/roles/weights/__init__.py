@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file, save_file
 
-from srlood.encoders import pretrained_encoder
+from srlood.nn.encoders import pretrained_encoder
 from srlood.roles.network import RoleNetwork
 
 BASE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from srlood.batching import Ragged
-from srlood.hardware import full_precision
+from srlood.nn.batching import Ragged
+from srlood.nn.device import full_precision
+from srlood.nn.words import both_ways
 from srlood.slots.backbones.love import Imputer, train_imputer
 from srlood.slots.backbones.vectors import WordVectors
 from srlood.slots.settings import METHODS, SlotSettings
-from srlood.words import both_ways
 
 LSTM_WIDTH = 128  # of each direction
 LSTM_DROPOUT = 0.4

@@ -11,16 +11,16 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from srlood.batching import Ragged
-from srlood.contrast import contrastive_loss
-from srlood.encoders import pretrained_tokenizer
-from srlood.hardware import best_device, device_of, fresh_random
-from srlood.settings import Schedule
+from srlood.nn.batching import Ragged
+from srlood.nn.contrastive import contrastive_loss
+from srlood.nn.device import choose_device, device_of, fresh_random
+from srlood.nn.encoders import pretrained_tokenizer
+from srlood.nn.training import Task, train
+from srlood.persistence import TOKENIZER
+from srlood.settings import TrainConfig
 from srlood.slots.backbones.vectors import WordVectors
 from srlood.slots.noise import delete, insert, press_neighbour, transpose
 from srlood.slots.settings import SlotSettings
-from srlood.storage import TOKENIZER
-from srlood.training import Task, train
 
 WIDTH = 128
 CHARACTERS, PIECES = 24, 8  # read of a word
@@ -106,8 +106,8 @@ def _look_alikes(words: list[str], unit: Tensor) -> np.ndarray:
 def train_imputer(vectors: WordVectors, settings: SlotSettings) -> Imputer:
     known = np.flatnonzero(vectors.table[: vectors.learnt + OTHER_WORDS].any(1))[:MAX_WORDS]
     words = [vectors.words[row] for row in known]
-    imputer = Imputer(pretrained_tokenizer(settings.encoder, PIECES), vectors).to(best_device())
-    unit = F.normalize(torch.from_numpy(vectors.table[known])).to(best_device())
+    imputer = Imputer(pretrained_tokenizer(settings.encoder, PIECES), vectors).to(choose_device())
+    unit = F.normalize(torch.from_numpy(vectors.table[known])).to(choose_device())
     synonyms, look_alikes = _synonyms(unit), _look_alikes(words, unit)
 
     def corrupt(row: int, rng: Random) -> str:
@@ -131,7 +131,7 @@ def train_imputer(vectors: WordVectors, settings: SlotSettings) -> Imputer:
         guesses = F.normalize(torch.from_numpy(imputer.impute(words[sample])))
         return 100 * float((guesses * unit[sample].cpu()).sum(1).mean())
 
-    schedule = Schedule(epochs=EPOCHS, batch_size=64, bf16=False, seed=settings.seed)
+    schedule = TrainConfig(epochs=EPOCHS, batch_size=64, bf16=False, seed=settings.seed)
     lengths = np.array(list(map(len, words)))
     train(Task(imputer, None, lengths, collate, loss, cosine, "cosine"), schedule)
     return imputer.requires_grad_(False)

@@ -11,17 +11,17 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import PreTrainedModel
 
-from srlood.batching import Ragged
-from srlood.encoders import (
+from srlood.errors import InputError
+from srlood.nn.batching import Ragged
+from srlood.nn.encoders import (
     load_architecture,
     pretrained_encoder,
     pretrained_tokenizer,
     save_architecture,
 )
-from srlood.errors import InputError
+from srlood.nn.words import MAX_PIECES, WordPieces
 from srlood.slots.backbones.grams import Grams, character_codes
 from srlood.slots.settings import SlotSettings
-from srlood.words import MAX_PIECES, WordPieces
 
 PIECES_PER_WORD = 8
 WORDS_REMEMBERED = 50_000

@@ -12,8 +12,8 @@ import pandas as pd
 from safetensors.numpy import load_file, save_file
 
 from srlood.errors import InputError
+from srlood.atomic import read_json, write_json
 from srlood.slots.folder import VECTORS, WORDS
-from srlood.storage import read_json, write_json
 
 UNKNOWN = ""  # row 0, for every word that has no row
 WIDTH_WITHOUT_VECTORS = 50

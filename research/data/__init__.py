@@ -1,0 +1,1 @@
+"""Public corpora: their download, their readers and the benchmarks made of them."""

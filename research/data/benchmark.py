@@ -1,0 +1,138 @@
+"""A benchmark: known texts in fixed splits, and the sets of unknown texts to tell them from."""
+
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, model_validator
+
+from research.data.corpora import CORPORA, load_corpus
+from srlood.errors import InputError
+from srlood.files.tables import read_columns
+from srlood.settings import Settings
+from srlood.splits import (
+    classes_of,
+    distinct,
+    hold_out,
+    labelled_table,
+    split_validation,
+    without,
+)
+from srlood.text import as_texts, is_blank
+
+SPLIT_SEED = 0  # splits are the same for every method and seed
+KNOWN_SPLITS = ("train", "validation", "test")
+SPLITS = (*KNOWN_SPLITS, "ood")
+
+
+class Benchmark(Settings):
+    """Each source is a public corpus's name or a table's path."""
+
+    source: str
+    validation: str | None = None
+    test: str | None = None
+    ood: tuple[str, ...] = ()
+    # For choosing settings: use no test texts at all, and treat this many classes as unknown.
+    held_out_classes: int | None = Field(None, ge=0)
+    text_column: str = "text"
+    label_column: str = "label"
+
+    @model_validator(mode="after")
+    def _has_unknown_texts(self) -> Self:
+        if not self.ood and not self.held_out_classes:
+            raise ValueError("give `ood` sets or `held_out_classes`")
+        if len({Path(source).stem for source in self.ood}) < len(self.ood):
+            raise ValueError("the `ood` sets need different file names")
+        return self
+
+    @property
+    def files(self) -> list[Path]:
+        sources = (self.source, self.validation, self.test, *self.ood)
+        return [Path(source) for source in sources if source and source not in CORPORA]
+
+
+class Caps(Settings):
+    """The most texts to keep, drawn at random. None keeps all."""
+
+    max_train: int | None = Field(None, ge=1)
+    max_held_out: int | None = Field(None, ge=1)  # in each of validation and test
+    max_ood: int | None = Field(None, ge=1)  # in each OOD set
+
+
+def build_benchmark(benchmark: Benchmark, caps: Caps) -> dict[str, pd.DataFrame]:
+    """Tables of text and label: train, validation, test, and ood, whose label is the set's name."""
+    known = _known(benchmark)
+    classes_of(known["train"])
+    choosing = benchmark.held_out_classes is not None
+    ood = {Path(s).stem: _unknown(s, benchmark.text_column, choosing) for s in benchmark.ood}
+    if choosing:
+        known.pop("test", None)
+    if benchmark.held_out_classes:
+        known, ood["held_out"] = _hold_out_classes(known, benchmark.held_out_classes)
+    if choosing and "validation" in known:  # SST-2's training phrases overlap each other
+        pool = known["validation"]
+        known["validation"], known["test"] = hold_out(pool, len(distinct(pool)) // 2, SPLIT_SEED)
+    if "test" not in known:
+        pool = known["train"]
+        known["train"], known["test"] = hold_out(pool, len(distinct(pool)) // 5, SPLIT_SEED)
+
+    # Public sets repeat a few test texts in training, which would flatter every result.
+    unseen = pd.concat([known["test"], *ood.values()])
+    validation = without(known["validation"], unseen) if "validation" in known else None
+    train, validation = split_validation(without(known["train"], unseen), validation, SPLIT_SEED)
+    sets = [_cap(texts.assign(label=name), caps.max_ood) for name, texts in ood.items()]
+    tables = {
+        "train": _cap(train, caps.max_train),
+        "validation": _cap(validation, caps.max_held_out),
+        "test": _cap(known["test"], caps.max_held_out),
+        "ood": pd.concat(sets),
+    }
+    for split, table in tables.items():
+        if table.empty:
+            raise InputError(f"{benchmark.source} has too few distinct texts to fill `{split}`")
+    if lost := set(train["label"]) - set(tables["train"]["label"]):
+        raise InputError(f"max_train leaves no text of the class {min(lost)!r}: raise it")
+    return {split: t[["text", "label"]].reset_index(drop=True) for split, t in tables.items()}
+
+
+def _known(benchmark: Benchmark) -> dict[str, pd.DataFrame]:
+    sources = (benchmark.source, benchmark.validation, benchmark.test)
+    known: dict[str, pd.DataFrame] = {}
+    for split, source in zip(KNOWN_SPLITS, sources, strict=True):
+        if source in CORPORA and split == "train":
+            known |= dict(iter(load_corpus(source).groupby("split")))
+        elif source:
+            cells = read_columns(Path(source), benchmark.text_column, benchmark.label_column)
+            known[split] = labelled_table(cells[0], cells[1], source)
+    if "train" not in known:
+        raise InputError(f"{benchmark.source} has no labels: it can only be an `ood` set")
+    return known
+
+
+def _unknown(source: str, text_column: str, choosing: bool) -> pd.DataFrame:
+    if source in CORPORA:
+        corpus = load_corpus(source)
+        texts = corpus.loc[corpus["split"] == ("train" if choosing else "test"), "text"]
+        if texts.empty:
+            raise InputError(f"{source} has only test texts, which mustn't choose settings")
+    else:
+        texts = as_texts(read_columns(Path(source), text_column)[0])
+    return pd.DataFrame({"text": [text for text in texts if not is_blank(text)]})
+
+
+def _hold_out_classes(
+    known: dict[str, pd.DataFrame], count: int
+) -> tuple[dict[str, pd.DataFrame], pd.DataFrame]:
+    train = known["train"]
+    classes = classes_of(train)
+    if count > len(classes) - 2:
+        raise InputError(f"held_out_classes must leave 2 of the {len(classes)} classes")
+    chosen = np.random.default_rng(SPLIT_SEED).choice(len(classes), count, replace=False)
+    unknown = [classes[number] for number in chosen]
+    kept = {split: table[~table["label"].isin(unknown)] for split, table in known.items()}
+    return kept, train[train["label"].isin(unknown)]
+
+
+def _cap(table: pd.DataFrame, most: int | None) -> pd.DataFrame:
+    return table.sample(most, random_state=SPLIT_SEED) if most and most < len(table) else table

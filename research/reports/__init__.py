@@ -1,0 +1,1 @@
+"""Runs' figures, and the papers' tables."""

@@ -1,0 +1,1 @@
+"""Training the role tagger, and the AllenNLP back end."""

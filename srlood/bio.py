@@ -1,0 +1,103 @@
+"""Sentences with a BIO tag for each word, and the slots that the tags mark."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from typing import Any, NamedTuple
+
+from srlood.errors import InputError
+from srlood.text import as_texts, is_blank
+
+TAG = re.compile(r"O|([BIESLU])-(\S(?:.*\S)?)", re.IGNORECASE)
+_AS_BIO = {"E": "I", "L": "I", "S": "B", "U": "B"}  # BIOES and BILOU say nothing more
+
+
+class Slot(NamedTuple):
+    type: str
+    start: int  # in words
+    end: int
+
+
+class Sentence(NamedTuple):
+    words: list[str]
+    tags: list[str]
+
+    def refilled(self, slot: Slot, value: list[str]) -> "Sentence":
+        tags = [f"B-{slot.type}"] + [f"I-{slot.type}"] * (len(value) - 1)
+        return Sentence(
+            self.words[: slot.start] + value + self.words[slot.end :],
+            self.tags[: slot.start] + tags + self.tags[slot.end :],
+        )
+
+
+def slots_of(tags: Sequence[str]) -> list[Slot]:
+    """An I- that continues nothing opens a slot, as in conlleval."""
+    slots: list[Slot] = []
+    for place, tag in enumerate(tags):
+        if tag[0] == "I" and place and tags[place - 1][2:] == tag[2:]:
+            slots[-1] = slots[-1]._replace(end=place + 1)
+        elif tag != "O":
+            slots.append(Slot(tag[2:], place, place + 1))
+    return slots
+
+
+def reopened(tags: Sequence[str]) -> list[str]:
+    """With a B- for each slot that has lost its first word."""
+    openings = {slot.start: f"B-{slot.type}" for slot in slots_of(tags)}
+    return [openings.get(place, tag) for place, tag in enumerate(tags)]
+
+
+def slot_types(sentences: Iterable[Sentence]) -> list[str]:
+    return sorted({tag[2:] for sentence in sentences for tag in sentence.tags if tag != "O"})
+
+
+def span_f1(found: Set[Any], wanted: Set[Any]) -> float:
+    """In percent."""
+    return 200 * len(found & wanted) / max(1, len(found) + len(wanted))
+
+
+def as_rows(values: Any, name: str) -> list[Any]:
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+        raise InputError(f"{name} must hold a list for each sentence, not {type(values).__name__}")
+    return list(values)
+
+
+def as_words(row: Any, name: str) -> list[str]:
+    """A list, or one string with spaces between the words."""
+    return [word.strip() for word in as_texts(row.split() if isinstance(row, str) else row, name)]
+
+
+def checked_sentence(words: Any, tags: Any, where: Callable[[int], str]) -> Sentence:
+    """`where` names the place of a word in the user's data."""
+    words, tags = as_words(words, f"{where(0)}: words"), as_words(tags, f"{where(0)}: tags")
+    if len(words) != len(tags):
+        raise InputError(f"{where(0)} has {len(words)} words but {len(tags)} tags")
+    bio: list[str] = []
+    for place, (word, tag) in enumerate(zip(words, tags, strict=True)):
+        if is_blank(word):
+            raise InputError(f"{where(place)}: the tag {tag!r} has a blank word")
+        if not (parts := TAG.fullmatch(tag)):
+            advice = "use O, B-type or I-type" + (", not their numbers" if tag.isdigit() else "")
+            raise InputError(f"{where(place)}: {tag[:40]!r} isn't a tag: {advice}")
+        mark = (parts[1] or "O").upper()
+        bio.append("O" if mark == "O" else f"{_AS_BIO.get(mark, mark)}-{parts[2]}")
+        if bio[-1][0] == "I" and (not place or bio[-2][2:] != parts[2]):
+            before = f"follows {tags[place - 1]}" if place else "opens the sentence"
+            raise InputError(f"{where(place)}: {tag} {before}. A slot starts with B-{parts[2]}")
+    return Sentence(words, bio)
+
+
+def checked_sentences(words: Any, tags: Any, name: str) -> list[Sentence]:
+    """Parallel lists, as Python callers hand them over. Empty sentences are left out."""
+    words, tags = as_rows(words, "words"), as_rows(tags, "tags")
+    if len(words) != len(tags):
+        raise InputError(
+            f"{name}: there are words for {len(words)} sentences, tags for {len(tags)}"
+        )
+
+    def check(row: int) -> Sentence:
+        return checked_sentence(words[row], tags[row], lambda _: f"{name}, sentence {row + 1}")
+
+    sentences = [sentence for sentence in map(check, range(len(words))) if sentence.words]
+    if not sentences:
+        raise InputError(f"{name}: there are no sentences")
+    return sentences

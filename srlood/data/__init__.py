@@ -1,1 +1,0 @@
-"""Texts in: public corpora, users' tables and splits."""

@@ -1,0 +1,1 @@
+"""Users' tables and training formats in, and results out."""

@@ -1,0 +1,1 @@
+"""What all networks share: encoders, batching, the training loop and the device."""

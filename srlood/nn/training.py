@@ -1,0 +1,126 @@
+"""The one training loop: AdamW, warm-up and linear decay, the best epoch by validation."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
+from tqdm import tqdm
+from transformers import PreTrainedModel
+
+from srlood.errors import InputError
+from srlood.nn.batching import training_batches
+from srlood.nn.device import device_of, memory_advice, mixed_precision, seeded
+from srlood.atomic import atomic_file
+from srlood.settings import TrainConfig
+
+log = logging.getLogger(__name__)
+
+WARM_UP_SHARE = 0.06
+IGNORED = -100  # a target that cross_entropy skips
+
+
+@dataclass(frozen=True)
+class Task:
+    """What to train, and on what."""
+
+    model: nn.Module
+    encoder: PreTrainedModel | None  # the part of `model` that learns at the lower rate
+    lengths: np.ndarray  # of the training examples
+    collate: Callable[[np.ndarray], Any]  # row numbers -> a batch: a NamedTuple of tensors
+    loss: Callable[[Any], Tensor]  # of a batch
+    validate: Callable[[], float]  # in percent; higher is better
+    metric: str = "accuracy"
+
+
+def to_device(batch: Any, device: torch.device) -> Any:
+    """A tensor, or a tuple of them, named or not and however nested."""
+    return tree_map_only(Tensor, lambda tensor: tensor.to(device, non_blocking=True), batch)
+
+
+@memory_advice()
+def train(task: Task, config: TrainConfig, checkpoint: Path | None = None) -> list[float]:
+    """Leave the model at its best epoch, the later one on a tie; return each epoch's score.
+
+    With `checkpoint`, every epoch is saved there, and a killed run goes on from the last one.
+    """
+    model, device = task.model, device_of(task.model)
+    weights = {name: p for name, p in model.named_parameters() if p.requires_grad}
+    optimizer = _optimizer(task, config)
+    peak_rates = [group["lr"] for group in optimizer.param_groups]
+    epochs = config.epochs_for(len(task.lengths))
+
+    scores: list[float] = []
+    best: dict[str, Tensor] = {}
+    if checkpoint and checkpoint.exists():
+        state = torch.load(checkpoint, map_location="cpu", weights_only=True)
+        model.load_state_dict(state["weights"], strict=False)
+        optimizer.load_state_dict(state["optimizer"])
+        scores, best = state["scores"], state["best"]
+        log.info("resuming after epoch %d", len(scores))
+
+    for epoch in range(len(scores), epochs):
+        # Seeded by the epoch, so that a resumed run equals an uninterrupted one.
+        rng = np.random.default_rng([config.seed, epoch])
+        batches = training_batches(task.lengths, config.batch_size, rng)
+        title = f"epoch {epoch + 1}/{epochs}"
+        total = torch.zeros((), device=device)  # read once an epoch: reading stalls a GPU
+        model.train()
+        with seeded(int(rng.integers(2**32))):
+            for step, rows in enumerate(tqdm(batches, title, leave=False, disable=None)):
+                done = (epoch + (step + 0.5) / len(batches)) / epochs
+                share = min(done / WARM_UP_SHARE, (1 - done) / (1 - WARM_UP_SHARE))
+                for group, peak in zip(optimizer.param_groups, peak_rates, strict=True):
+                    group["lr"] = peak * share
+                batch = to_device(task.collate(rows), device)
+                with mixed_precision(device, config.bf16):
+                    loss = task.loss(batch)
+                loss.backward()
+                if config.max_grad_norm:
+                    nn.utils.clip_grad_norm_(weights.values(), config.max_grad_norm)
+                optimizer.step()
+                optimizer.zero_grad()
+                total += loss.detach()
+        if not total.isfinite():
+            raise InputError("training diverged: lower learning_rate and head_learning_rate")
+
+        model.eval()
+        with torch.no_grad(), mixed_precision(device, config.bf16):
+            scores.append(task.validate())
+        log.info(
+            "%s: loss %.3f, validation %s %.1f%%",
+            title,
+            total / len(batches),
+            task.metric,
+            scores[-1],
+        )
+        if scores[-1] == max(scores):
+            best = {name: p.detach().to("cpu", copy=True) for name, p in weights.items()}
+        if checkpoint and len(scores) < epochs:
+            state = {"weights": weights, "optimizer": optimizer.state_dict()}
+            with atomic_file(checkpoint) as draft:
+                torch.save({**state, "scores": scores, "best": best}, draft)
+
+    model.load_state_dict(best, strict=False)
+    model.eval()
+    return scores
+
+
+def _optimizer(task: Task, config: TrainConfig) -> torch.optim.AdamW:
+    pretrained: dict[Tensor, float] = {}
+    if task.encoder is not None:
+        encoder_rate = config.rate_for(task.encoder.config.hidden_size)
+        pretrained = dict.fromkeys(task.encoder.parameters(), encoder_rate)
+    groups: dict[tuple[float, float], list[Any]] = {}
+    for weight in task.model.parameters():
+        if weight.requires_grad:
+            rate = pretrained.get(weight, config.head_learning_rate)
+            decay = 0.01 if weight.ndim > 1 else 0.0  # none on biases and LayerNorm
+            groups.setdefault((rate, decay), []).append(weight)
+    options = [{"params": p, "lr": lr, "weight_decay": decay} for (lr, decay), p in groups.items()]
+    return torch.optim.AdamW(options, eps=1e-6, fused=True)

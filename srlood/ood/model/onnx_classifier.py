@@ -1,0 +1,80 @@
+"""A classifier as an ONNX graph, which runs on a CPU without torch."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+import onnxruntime
+from tokenizers import Tokenizer
+
+from srlood.ood.folder import GRAPH
+from srlood.ood.model.classifier import Classifier, in_batches
+from srlood.ood.model.features import Features
+from srlood.ood.model.inputs import Inputs
+from srlood.ood.model.settings import ModelSettings
+from srlood.persistence import TOKENIZER, read_manifest
+
+INPUTS = ("ids", "mask", "roles")
+Precision = Literal["fp32", "int8"]
+
+
+@dataclass(frozen=True, repr=False)
+class OnnxClassifier(Classifier):
+    graph: bytes
+    precision: Precision
+    session: onnxruntime.InferenceSession = field(init=False)
+
+    def __post_init__(self) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = thread_count()
+        if self.precision == "int8" and products_overflow():
+            options.add_session_config_entry("session.x64quantprecision", "1")  # exact, but slower
+        session = cpu_session(self.graph, options)
+        object.__setattr__(self, "session", session)
+
+    def extract(self, inputs: Inputs) -> Features:
+        def step(*arrays: np.ndarray) -> list[np.ndarray]:
+            return list(self.session.run(None, dict(zip(INPUTS, arrays, strict=True))))
+
+        return Features(*in_batches(step, inputs, "cpu"))
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / GRAPH.name).write_bytes(self.graph)
+        self.tokenizer.save(str(folder / TOKENIZER))
+        self._write_manifest(folder, precision=self.precision)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        manifest, tokenizer = read_manifest(folder), Tokenizer.from_file(str(folder / TOKENIZER))
+        settings, graph = (
+            ModelSettings.parse(manifest["settings"]),
+            (folder / GRAPH.name).read_bytes(),
+        )
+        return cls(tokenizer, manifest["classes"], settings, graph, manifest["precision"])
+
+
+def cpu_session(
+    graph: bytes, options: onnxruntime.SessionOptions | None = None
+) -> onnxruntime.InferenceSession:
+    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+
+def products_overflow() -> bool:
+    """x86 processors without VNNI add int8 products in 16 bits, and silently clip the sum."""
+    from onnx.parser import parse_model
+
+    probe = parse_model(
+        '<ir_version: 10, opset_import: ["" : 21]>'
+        "probe (uint8[8, 64] a, int8[64, 16] b) => (int32[8, 16] c) { c = MatMulInteger(a, b) }"
+    )
+    extremes = {"a": np.full((8, 64), 255, np.uint8), "b": np.full((64, 16), 127, np.int8)}
+    (sums,) = cpu_session(probe.SerializeToString()).run(None, extremes)
+    return bool((sums != 64 * 255 * 127).any())
+
+
+def thread_count() -> int:
+    """OMP_NUM_THREADS, as for torch. ONNX Runtime ignores it, and takes 0 as every core."""
+    return int(wanted) if (wanted := os.environ.get("OMP_NUM_THREADS", "")).isdigit() else 0

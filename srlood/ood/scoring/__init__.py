@@ -1,0 +1,1 @@
+"""Features to verdicts: scorers and calibration, in NumPy."""

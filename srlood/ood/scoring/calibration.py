@@ -1,0 +1,61 @@
+"""Conformal p-values: how unusual a score is among those of held-out known texts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from srlood.errors import InputError
+from srlood.atomic import read_json, write_json
+
+
+def texts_needed(reject_rate: float) -> int:
+    """With n texts, the smallest p-value is 1 / (n + 1)."""
+    return math.ceil(1 / reject_rate - 1e-9) - 1
+
+
+def check_reachable(reject_rate: float, texts: int) -> None:
+    if texts < (needed := max(1, texts_needed(reject_rate))):
+        raise InputError(
+            f"a reject rate of {reject_rate:g} needs at least {needed} distinct held-out texts of "
+            f"the known classes, and there are {texts}. Add texts, or ask for a higher rate"
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Calibration:
+    scores: np.ndarray  # ascending
+    reject_rate: float
+    # Those that `fit` held out or was given to validate on, for an export to calibrate on. Newer
+    # texts given to `calibrate` may be live traffic, and are never kept.
+    texts: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, scores: np.ndarray, reject_rate: float, texts: Sequence[str] = ()) -> Self:
+        check_reachable(reject_rate, len(scores))
+        return cls(np.sort(scores), float(reject_rate), texts)
+
+    def p_values(self, scores: np.ndarray) -> np.ndarray:
+        """A fresh known text has p <= r with a chance of at most r, for every r."""
+        as_high = len(self.scores) - np.searchsorted(self.scores, scores)
+        return (as_high + 1) / (len(self.scores) + 1)
+
+    def rejects(self, scores: np.ndarray) -> np.ndarray:
+        return self.p_values(scores) <= self.reject_rate + 1e-12
+
+    @property
+    def threshold(self) -> float:
+        """Scores above this are rejected."""
+        return float(self.scores[~self.rejects(self.scores)][-1])
+
+    def save(self, path: Path) -> None:
+        scores, texts = self.scores.tolist(), list(self.texts)
+        write_json(path, {"reject_rate": self.reject_rate, "scores": scores, "texts": texts})
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        saved = read_json(path)
+        return cls.of(np.array(saved["scores"]), saved["reject_rate"], saved.get("texts", ()))

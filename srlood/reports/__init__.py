@@ -1,1 +1,0 @@
-"""Results for people: a study's tables, and one detector's HTML page."""
