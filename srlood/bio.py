@@ -1,7 +1,7 @@
 """Sentences with a BIO tag for each word, and the slots that the tags mark."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from srlood.errors import InputError
@@ -9,6 +9,8 @@ from srlood.text import as_texts, is_blank
 
 TAG = re.compile(r"O|([BIESLU])-(\S(?:.*\S)?)", re.IGNORECASE)
 _AS_BIO = {"E": "I", "L": "I", "S": "B", "U": "B"}  # BIOES and BILOU say nothing more
+
+Spans = set[tuple[int, str, int, int]]  # sentence, type, start, end
 
 
 class Slot(NamedTuple):
@@ -48,6 +50,14 @@ def reopened(tags: Sequence[str]) -> list[str]:
 
 def slot_types(sentences: Iterable[Sentence]) -> list[str]:
     return sorted({tag[2:] for sentence in sentences for tag in sentence.tags if tag != "O"})
+
+
+def spans_of(tags: Iterable[Sequence[str]]) -> Spans:
+    return {(row, *slot) for row, sentence in enumerate(tags) for slot in slots_of(sentence)}
+
+
+def of_types(spans: Spans, types: Collection[str]) -> Spans:
+    return {span for span in spans if span[1] in types}
 
 
 def span_f1(found: Set[Any], wanted: Set[Any]) -> float:

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from srlood.cli.options import (
     AsJson,
+    Device,
     Encoder,
     Keep,
     Output,
@@ -44,15 +45,16 @@ def fit(
     epochs: Annotated[int | None, Option(help="Default: 8, and up to 40 on small sets.")] = None,
     batch_size: Annotated[int | None, Option(help="Default: 32.")] = None,
     seed: Seed = None,
+    device: Device = "auto",
 ) -> None:
     """Train a slot tagger."""
     from srlood.files.slot_files import read_words_and_tags
-    from srlood.slots.folder import SLOT_TAGGER
+    from srlood.persistence import SLOT_TAGGER
     from srlood.slots.tagger import SlotTagger
 
     SLOT_TAGGER.check_replaceable(out)
     options = given(encoder=encoder, method=method, epochs=epochs, batch_size=batch_size, seed=seed)
-    options |= given(backbone=backbone, vectors=vectors, infiller=infiller)
+    options |= given(backbone=backbone, vectors=vectors, infiller=infiller, device=device)
     tagger = SlotTagger(**options)
     held_out = read_words_and_tags(validation) if validation else None
     tagger.fit(*read_words_and_tags(train), held_out).save(out)
@@ -66,6 +68,7 @@ def predict(
     output: Output = None,
     text_column: TextColumn = "text",
     keep: Keep = None,
+    device: Device = "auto",
 ) -> None:
     """Find the slots in raw texts."""
     from srlood.files.rowwise import TextFile
@@ -73,7 +76,7 @@ def predict(
 
     check_output(output, file, model)
     texts = TextFile(file, text_column, keep or ())
-    texts.write_results(partial(map, SlotTagger.load(model).predict), SCHEMA, output)
+    texts.write_results(partial(map, SlotTagger.load(model, device).predict), SCHEMA, output)
 
 
 @app.command()
@@ -84,12 +87,12 @@ def evaluate(
         list[str] | None, Option(help="A slot type that counts in f1_ov. Repeatable.")
     ] = None,
     as_json: AsJson = False,
+    device: Device = "auto",
 ) -> None:
     """Measure a tagger on sentences that it wasn't fitted on, clean and misspelt."""
     from srlood.files.slot_files import read_words_and_tags
-    from srlood.slots.metrics import describe
     from srlood.slots.tagger import SlotTagger
 
     words, tags = read_words_and_tags(test)
-    scores = SlotTagger.load(model).evaluate(words, tags, open_type or ())
-    typer.echo(json.dumps(scores) if as_json else describe(scores))
+    scores = SlotTagger.load(model, device).evaluate(words, tags, open_type or ())
+    typer.echo(json.dumps(scores) if as_json else repr(scores))

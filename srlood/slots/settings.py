@@ -31,7 +31,7 @@ class Method(NamedTuple):
     swap: bool = False  # slots take other sentences' values, before any noise
     contrast: bool = False
     stability: bool = False  # variants copy the original's tag scores, and learn no tags
-    push: Literal["random", "gradient"] | None = None  # the embeddings of slot words
+    perturbation: Literal["random", "gradient"] | None = None  # of slot words' embeddings
     window: int = 0  # words on each side, joined to a word's vector
     impute: bool = False  # vectors for the words that have none
 
@@ -43,9 +43,9 @@ METHODS: dict[MethodName, Method] = {
     "cmda_no_slot": Method(TYPOS, contrast=True),
     "cmda_no_contrast": Method(TYPOS, infill=True),
     "crf": Method(),
-    "noise": Method(push="random"),
-    "noise_cw": Method(push="random", window=2),
-    "ovslot": Method(push="gradient"),
+    "noise": Method(perturbation="random"),
+    "noise_cw": Method(perturbation="random", window=2),
+    "ovslot": Method(perturbation="gradient"),
     "nat_augment": Method(("synthetic",)),
     "nat_stability": Method(("synthetic",), stability=True),
     "love": Method(impute=True),
@@ -58,11 +58,11 @@ class SlotSettings(TrainConfig):
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"  # for the BiLSTM, LOVE's word pieces
     vectors: str | None = None  # the BiLSTM's: a text file in GloVe's format
     infiller: str = "facebook/bart-base"
-    lesson_size: int = Field(3000, ge=0)  # sentences that teach the infiller the slot types
+    lesson_size: int = Field(3000, ge=0)  # sentences that adapt the infiller to the slot types
     open_types: tuple[str, ...] = ()  # the slots with an open vocabulary; none means all
     choose_by: Literal["f1", "f1_ov"] = "f1"
     batch_size: int = Field(32, ge=2)
-    compile: Literal[False] = False  # the CRF's loop depends on the batch
+    cuda_graphs: Literal[False] = False  # the CRF's loop depends on the batch
     word_rate: float = Field(0.3, gt=0, le=1)
     character_rate: float = Field(0.3, gt=0, le=1)
     swap_rate: float = Field(0.3, ge=0, le=1)
@@ -70,7 +70,7 @@ class SlotSettings(TrainConfig):
     word_temperature: float = Field(0.1, gt=0)
     slot_temperature: float = Field(0.1, gt=0)
     tag_variants: bool = True  # whether they incur the tagging loss too
-    epsilon: float = Field(0.5, gt=0)  # how far embeddings are pushed
+    epsilon: float = Field(0.5, gt=0)  # the length of a perturbation
 
     @model_validator(mode="after")
     def _method_suits_backbone(self) -> Self:

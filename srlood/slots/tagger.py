@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 from collections.abc import Iterable
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -12,19 +11,18 @@ import pandas as pd
 import pyarrow as pa
 
 from srlood.bio import Sentence, as_rows, as_words, checked_sentences, slot_types
-from srlood.errors import InputError
+from srlood.errors import InputError, extra_needed
 from srlood.files.output import collected
 from srlood.files.tables import in_chunks
-from srlood.atomic import atomic_folder
-from srlood.slots.folder import SLOT_TAGGER, SLOTS
-from srlood.slots.metrics import measure
+from srlood.persistence import SLOT_TAGGER, SLOTS, Part
+from srlood.slots.evaluation import SlotEvaluation, measure
 from srlood.slots.settings import SlotSettings
 from srlood.slots.splits import fingerprints, split_validation
 from srlood.splits import check_spelt_alike
 from srlood.text import as_pair, as_texts
 
 if TYPE_CHECKING:  # torch is imported once the input has proved good
-    from srlood.slots.model import SlotModel
+    from srlood.slots.model.network import SlotModel
 
 log = logging.getLogger(__name__)
 
@@ -64,11 +62,11 @@ class SlotTagger:
                 checked_sentences(*as_pair(validation, "words, tags"), "validation"), types
             )
         training, held_out = split_validation(sentences, given, self.settings.seed)
+        with extra_needed("train"):
+            from srlood.slots.model.training import TrainingData, train_slots
+
         log.info("training on %d sentences, with %d held out", len(training), len(held_out))
-
-        from srlood.slots.train import train_slots
-
-        self._model = train_slots(training, held_out, self.settings)
+        self._model = train_slots(TrainingData(training, held_out), self.settings)
         return self
 
     def predict(self, texts: Iterable[str]) -> pd.DataFrame:
@@ -103,7 +101,7 @@ class SlotTagger:
         _check_lengths(sentences)
         return self._fitted().tag(sentences)
 
-    def evaluate(self, words: Rows, tags: Rows, open_types: Iterable[str] = ()) -> dict[str, Any]:
+    def evaluate(self, words: Rows, tags: Rows, open_types: Iterable[str] = ()) -> SlotEvaluation:
         """F1 and its kin in percent, and each type's F1. `open_types` adds f1_ov."""
         model = self._fitted()
         test = _spelt_as(checked_sentences(words, tags, "test"), model.types)
@@ -113,7 +111,7 @@ class SlotTagger:
         _check_known(open_types, model.types)
         _check_lengths([sentence.words for sentence in test])
         seen = int(np.isin(fingerprints(test), model.seen).sum())
-        return measure(model.tag, test, open_types) | {"training_sentences": seen}
+        return SlotEvaluation(measure(model.tag, test, open_types), training_sentences=seen)
 
     @property
     def types(self) -> list[str]:
@@ -121,27 +119,36 @@ class SlotTagger:
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a complete folder. It replaces an earlier slot tagger, and nothing else."""
-        model, folder = self._fitted(), Path(folder).expanduser()
-        SLOT_TAGGER.check_replaceable(folder)
-        with atomic_folder(folder) as draft:
-            model.save(draft / SLOTS)
+        SLOT_TAGGER.save({SLOTS: self._fitted().to_part()}, folder)
 
     @classmethod
-    def load(cls, folder: str | PathLike[str]) -> Self:
+    def load(cls, folder: str | PathLike[str], device: str = "auto") -> Self:
         """Open a saved tagger or a pipeline run. Needs no network."""
-        folder = Path(folder).expanduser()
-        with SLOT_TAGGER.opened(folder):
-            from srlood.slots.model import SlotModel
-
-            model = SlotModel.load(folder / SLOTS)
-        tagger = cls(**model.settings.model_dump())
-        tagger._model = model
+        tagger = cls(device=device)
+        with SLOT_TAGGER.opened(folder) as stored:
+            tagger._model = _model_from(stored.parts[SLOTS], device)
+        tagger.settings = tagger._model.settings
         return tagger
+
+    def __getstate__(self) -> tuple[SlotSettings, Part | None]:
+        """What a saved folder holds: a network's caches don't pickle."""
+        return self.settings, None if self._model is None else self._model.to_part()
+
+    def __setstate__(self, state: tuple[SlotSettings, Part | None]) -> None:
+        self.settings, part = state
+        self._model = None if part is None else _model_from(part, self.settings.device)
 
     def _fitted(self) -> "SlotModel":
         if self._model is None:
             raise InputError("this tagger isn't fitted: call fit, or use SlotTagger.load")
         return self._model
+
+
+def _model_from(part: Part, device: str) -> "SlotModel":
+    with extra_needed("train"):
+        from srlood.slots.model.network import SlotModel
+
+    return SlotModel.from_part(part, device)
 
 
 def _types_in(sentences: list[Sentence]) -> list[str]:

@@ -1,9 +1,8 @@
 """LOVE (Chen et al. 2022): a small network that guesses a word's vector from its spelling."""
 
 from itertools import chain
-from pathlib import Path
 from random import Random
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,11 +14,9 @@ from srlood.nn.batching import Ragged
 from srlood.nn.contrastive import contrastive_loss
 from srlood.nn.device import choose_device, device_of, fresh_random
 from srlood.nn.encoders import pretrained_tokenizer
-from srlood.nn.training import Task, train
-from srlood.persistence import TOKENIZER
+from srlood.nn.training import Task, to_device, train
 from srlood.settings import TrainConfig
-from srlood.slots.backbones.vectors import WordVectors
-from srlood.slots.noise import delete, insert, press_neighbour, transpose
+from srlood.slots.model.augmentation import delete, insert, press_neighbour, transpose
 from srlood.slots.settings import SlotSettings
 
 WIDTH = 128
@@ -36,13 +33,23 @@ TEMPERATURE = 0.07
 EPOCHS = 20
 
 
+class Spellings(NamedTuple):
+    ids: Tensor  # (words, places): each word's characters, followed by its pieces
+    mask: Tensor
+
+
+class ImputerBatch(NamedTuple):
+    spellings: Spellings
+    rows: Tensor  # of the vectors that they should get
+
+
 class Imputer(nn.Module):
     positions: Tensor
 
-    def __init__(self, tokenizer: Tokenizer, vectors: WordVectors) -> None:
+    def __init__(self, tokenizer: Tokenizer, table: np.ndarray) -> None:
         super().__init__()
         self.tokenizer = tokenizer
-        lengths = np.linalg.norm(vectors.table, axis=1)
+        lengths = np.linalg.norm(table, axis=1)
         self.usual_length = float(lengths[lengths > 0].mean())
         self.embeddings = nn.Embedding(CODES + tokenizer.get_vocab_size(), WIDTH)
         nn.init.normal_(self.embeddings.weight, std=0.1)
@@ -51,10 +58,9 @@ class Imputer(nn.Module):
             0, 1, WIDTH // 2
         )
         self.register_buffer("positions", torch.cat([angles.sin(), angles.cos()], 1), False)
-        self.project = nn.Sequential(nn.Dropout(0.1), nn.Linear(2 * WIDTH, vectors.table.shape[1]))
+        self.project = nn.Sequential(nn.Dropout(0.1), nn.Linear(2 * WIDTH, table.shape[1]))
 
-    def inputs(self, words: list[str]) -> tuple[Tensor, ...]:
-        """Each word's characters followed by its pieces, and the mask."""
+    def inputs(self, words: list[str]) -> Spellings:
         pieces = self.tokenizer.encode_batch_fast(words, add_special_tokens=False)
         ids = Ragged.of(
             [
@@ -64,9 +70,10 @@ class Imputer(nn.Module):
             ]
         )
         rows = np.arange(len(words))
-        return torch.from_numpy(ids.padded(rows)), torch.from_numpy(ids.mask(rows))
+        return Spellings(torch.from_numpy(ids.padded(rows)), torch.from_numpy(ids.mask(rows)))
 
-    def forward(self, ids: Tensor, mask: Tensor) -> Tensor:
+    def forward(self, spellings: Spellings) -> Tensor:
+        ids, mask = spellings
         states, places = self.embeddings(ids), self.positions[: ids.shape[1]]
         by_content, _ = self.attention(states, states, states, ~mask, need_weights=False)
         nearness = (places @ places.T / WIDTH**0.5).masked_fill(~mask[:, None], -torch.inf)
@@ -75,15 +82,8 @@ class Imputer(nn.Module):
 
     @torch.no_grad()
     def impute(self, words: list[str]) -> np.ndarray:
-        inputs = (tensor.to(device_of(self)) for tensor in self.inputs(words))
-        return self.usual_length * self.eval()(*inputs).cpu().numpy()
-
-    def save(self, folder: Path) -> None:
-        self.tokenizer.save(str(folder / TOKENIZER))
-
-    @classmethod
-    def load(cls, folder: Path, vectors: WordVectors) -> Self:
-        return cls(Tokenizer.from_file(str(folder / TOKENIZER)), vectors)
+        spellings = to_device(self.inputs(words), device_of(self))
+        return self.usual_length * self.eval()(spellings).cpu().numpy()
 
 
 def _synonyms(unit: Tensor) -> list[int]:
@@ -103,11 +103,15 @@ def _look_alikes(words: list[str], unit: Tensor) -> np.ndarray:
     return rows.gather(1, furthest).cpu().numpy()
 
 
-def train_imputer(vectors: WordVectors, settings: SlotSettings) -> Imputer:
-    known = np.flatnonzero(vectors.table[: vectors.learnt + OTHER_WORDS].any(1))[:MAX_WORDS]
-    words = [vectors.words[row] for row in known]
-    imputer = Imputer(pretrained_tokenizer(settings.encoder, PIECES), vectors).to(choose_device())
-    unit = F.normalize(torch.from_numpy(vectors.table[known])).to(choose_device())
+def train_imputer(
+    vocabulary: list[str], table: np.ndarray, own_words: int, settings: SlotSettings
+) -> Imputer:
+    """`table` has the vocabulary's vectors. The first `own_words` are the training set's."""
+    known = np.flatnonzero(table[: own_words + OTHER_WORDS].any(1))[:MAX_WORDS]
+    words = [vocabulary[row] for row in known]
+    device = choose_device(settings.device, float64=True)
+    imputer = Imputer(pretrained_tokenizer(settings.encoder, PIECES), table).to(device)
+    unit = F.normalize(torch.from_numpy(table[known])).to(device)
     synonyms, look_alikes = _synonyms(unit), _look_alikes(words, unit)
 
     def corrupt(row: int, rng: Random) -> str:
@@ -118,20 +122,21 @@ def train_imputer(vectors: WordVectors, settings: SlotSettings) -> Imputer:
             rng.choice(EDITS)(characters, rng.randrange(len(characters)), rng)
         return "".join(characters)
 
-    def collate(rows: np.ndarray) -> tuple[Tensor, ...]:
+    def collate(rows: np.ndarray) -> ImputerBatch:
         rng, chosen = fresh_random(), list(chain(rows, look_alikes[rows].flat))
-        return *imputer.inputs([corrupt(row, rng) for row in chosen]), torch.tensor(chosen)
+        spellings = imputer.inputs([corrupt(row, rng) for row in chosen])
+        return ImputerBatch(spellings, torch.tensor(chosen))
 
-    def loss(ids: Tensor, mask: Tensor, rows: Tensor) -> Tensor:
-        both = torch.cat([imputer(ids, mask), unit[rows]])
-        return contrastive_loss(both, rows.repeat(2), TEMPERATURE)
+    def loss(batch: ImputerBatch) -> Tensor:
+        both = torch.cat([imputer(batch.spellings), unit[batch.rows]])
+        return contrastive_loss(both, batch.rows.repeat(2), TEMPERATURE)
 
     def cosine() -> float:
         sample = slice(0, None, max(1, len(words) // 1000))
         guesses = F.normalize(torch.from_numpy(imputer.impute(words[sample])))
         return 100 * float((guesses * unit[sample].cpu()).sum(1).mean())
 
-    schedule = TrainConfig(epochs=EPOCHS, batch_size=64, bf16=False, seed=settings.seed)
+    config = TrainConfig(epochs=EPOCHS, batch_size=64, bf16=False, seed=settings.seed)
     lengths = np.array(list(map(len, words)))
-    train(Task(imputer, None, lengths, collate, loss, cosine, "cosine"), schedule)
+    train(Task(imputer, None, lengths, collate, loss, cosine, "cosine"), config)
     return imputer.requires_grad_(False)

@@ -1,14 +1,19 @@
-"""Misspelling words. No word is emptied or split, so a sentence's tags carry over."""
+"""The variants of a sentence that training sees: misspelt, or with other slot values.
 
-import re
+A misspelling never empties or splits a word, so a sentence's tags carry over.
+"""
+
+from collections import defaultdict
 from collections.abc import Callable
 from random import Random
 from string import ascii_lowercase
 
+from srlood.bio import Sentence, slots_of
+from srlood.slots.settings import METHODS, SlotSettings
+
 Edit = Callable[[list[str], int, Random], None]  # changes the characters at one place
 
 SYNTHETIC_LEVEL = 0.1
-SOUND_ALIKE_RATE = 0.3
 
 _KEYS = {
     key: (row, column + row / 2)  # each row of a keyboard is shifted against the one above
@@ -20,17 +25,6 @@ NEIGHBOURS = {
     for key, (row, at) in _KEYS.items()
 }
 LOOK_ALIKES = dict(zip("olsbgze015692c", "015692colsbgze", strict=True))
-_SOUND_ALIKES = [
-    (re.compile(pattern), new)
-    for pattern, new in (
-        ("ph", "f"), ("f(?!f)", "ph"), ("ck", "k"), ("c(?=[aou])", "k"), ("c(?=[ei])", "s"),
-        ("qu", "kw"), ("x", "ks"), ("ight", "ite"), ("tion", "shun"), ("ee", "ea"), ("ea", "ee"),
-        ("ie", "ei"), ("oo", "u"), ("ou", "ow"), ("ay", "ai"), ("wh", "w"), ("^th", "d"),
-        ("(?<=..)y$", "ie"), ("(?<=..)er$", "a"), ("(?<=..)s$", "z"), ("ing$", "in"),
-        ("(?<=..)le$", "el"), ("ant", "ent"), ("ent", "ant"), (r"([a-z])\1", r"\1"),
-        ("(?<=[aeiou])([lmnrst])(?=[aeiou])", r"\1\1"),
-    )
-]  # fmt: skip
 
 
 def press_neighbour(characters: list[str], place: int, rng: Random) -> None:
@@ -67,7 +61,7 @@ _TYPOS: dict[str, tuple[tuple[Edit, ...], Callable[[str], bool]]] = {
 }
 
 
-def _some(places: list[int], share: float, of: int, rng: Random) -> list[int]:
+def sample_share(places: list[int], share: float, of: int, rng: Random) -> list[int]:
     return rng.sample(places, min(len(places), max(1, round(share * of))))
 
 
@@ -78,14 +72,14 @@ def typos(
     words = list(words)
     kinds = [rng.choice(list(_TYPOS)) if kind == "any" else kind for _ in words]
     editable = [n for n, word in enumerate(words) if any(map(_TYPOS[kinds[n]][1], word))]
-    for number in _some(editable, word_rate, len(words), rng):
+    for number in sample_share(editable, word_rate, len(words), rng):
         edits, applies = _TYPOS[kinds[number]]
         word = words[number]
         places = [place for place, character in enumerate(word) if applies(character)]
         while words[number] == word:  # transposing "oo" changes nothing
             characters = list(word)
             # From the right, so that an edit moves no place that is still to come.
-            for place in sorted(_some(places, character_rate, len(word), rng), reverse=True):
+            for place in sorted(sample_share(places, character_rate, len(word), rng), reverse=True):
                 rng.choice(edits)(characters, place, rng)
             words[number] = "".join(characters)
     return words
@@ -114,11 +108,36 @@ def synthetic(words: list[str], alphabet: str, rng: Random) -> list[str]:
     return list(map(corrupt, words))
 
 
-def sound_alike(words: list[str], rng: Random) -> list[str]:
-    """Spelling by ear, as in "fone" and "tonite". For evaluation only: no method trains on it."""
-    words = list(words)
-    rules = [[rule for rule in _SOUND_ALIKES if rule[0].search(word)] for word in words]
-    for number in _some([n for n, r in enumerate(rules) if r], SOUND_ALIKE_RATE, len(words), rng):
-        pattern, new = rng.choice(rules[number])
-        words[number] = pattern.sub(new, words[number], count=1)
-    return words
+class Variants:
+    """The versions of the training sentences that a method learns from, drawn anew each step."""
+
+    def __init__(
+        self, sentences: list[Sentence], refilled: list[Sentence] | None, settings: SlotSettings
+    ) -> None:
+        self.sentences, self.refilled, self.settings = sentences, refilled, settings
+        self.method = METHODS[settings.method]
+        self.alphabet = alphabet_of([sentence.words for sentence in sentences])
+        self.values: dict[str, list[list[str]]] = defaultdict(list)
+        for words, tags in sentences:
+            for slot in slots_of(tags):
+                self.values[slot.type].append(words[slot.start : slot.end])
+
+    def draw(self, rows: list[int], rng: Random) -> list[Sentence]:
+        """The originals, then each word-level variant of them, then the slot-level one."""
+        batch = [self.sentences[row] for row in rows]
+        for kind in self.method.noises:
+            batch += [self._misspelt(self.sentences[row], kind, rng) for row in rows]
+        return batch + ([self.refilled[row] for row in rows] if self.refilled else [])
+
+    def _misspelt(self, sentence: Sentence, kind: str, rng: Random) -> Sentence:
+        words, tags = self._swapped(sentence, rng) if self.method.swap else sentence
+        if kind == "synthetic":
+            return Sentence(synthetic(words, self.alphabet, rng), tags)
+        rates = self.settings.word_rate, self.settings.character_rate
+        return Sentence(typos(words, kind, *rates, rng), tags)
+
+    def _swapped(self, sentence: Sentence, rng: Random) -> Sentence:
+        for slot in reversed(slots_of(sentence.tags)):
+            if rng.random() < self.settings.swap_rate:
+                sentence = sentence.refilled(slot, rng.choice(self.values[slot.type]))
+        return sentence

@@ -64,7 +64,7 @@ class CRF(nn.Module):
             tags.append(origin.gather(1, tags[-1]))
         return torch.cat(tags[::-1], 1) * mask
 
-    def slot_chances(self, scores: Tensor, tags: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    def span_log_probs(self, scores: Tensor, tags: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         """Two (sentences, words) tensors of logs, `opens` and `closes`.
 
         A slot of `tags` is right in type and both ends with log probability

@@ -1,25 +1,30 @@
-"""A backbone with a CRF on top: sentences to tags, and its folder."""
+"""A backbone with a CRF on top: from sentences to tags and slots."""
 
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load, save
 from torch import Tensor, nn
 
 from srlood.bio import Slot, slots_of
 from srlood.nn.batching import inference_batches
 from srlood.nn.device import choose_device, device_of, full_precision, memory_advice, seeded
-from srlood.persistence import WEIGHTS, read_manifest, write_manifest
-from srlood.slots.backbones import BACKBONES, Backbone
-from srlood.slots.crf import CRF, tag_names
-from srlood.slots.raw_text import WINDOW, Splitter, plain, without_last_marks
+from srlood.nn.training import to_device
+from srlood.persistence import WEIGHTS, Part
+from srlood.slots.model.backbones import Backbone, backbone_class
+from srlood.slots.model.crf import CRF, tag_names
 from srlood.slots.settings import SlotSettings
+from srlood.slots.text import WINDOW, Splitter, plain, without_last_marks
 
 SEEN = "seen"
 CONTEXT = 8  # words on each side of a window, there only to inform the rest
+
+
+class SlotBatch(NamedTuple):
+    inputs: Any  # the backbone's
+    tags: Tensor  # (sentences, words)
 
 
 class SlotModel(nn.Module):
@@ -33,19 +38,14 @@ class SlotModel(nn.Module):
     ) -> None:
         """`seen` has the training sentences' fingerprints."""
         super().__init__()
-        self.backbone, self.types, self.splitter, self.settings = (
-            backbone,
-            types,
-            splitter,
-            settings,
-        )
-        self.tags, self.seen = tag_names(types), seen
+        self.backbone, self.splitter, self.settings = backbone, splitter, settings
+        self.types, self.tags, self.seen = types, tag_names(types), seen
         self.out = nn.Linear(backbone.width, len(self.tags))
         self.crf = CRF(len(types))
 
-    def forward(self, embedded: Tensor, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, embedded: Tensor, inputs: Any) -> tuple[Tensor, Tensor]:
         """Tag scores (sentences, words, tags), and the states that they come from."""
-        states = self.backbone(embedded, *inputs)
+        states = self.backbone(embedded, inputs)
         with full_precision(states):
             return self.out(states.float()), states
 
@@ -66,11 +66,11 @@ class SlotModel(nn.Module):
         found: list[list[tuple[Slot, float]]] = [[] for _ in sentences]
         for rows, scores, mask in self._batches(sentences):
             best = self.crf.decode(scores, mask)
-            opens, closes = (t.cpu().numpy() for t in self.crf.slot_chances(scores, best, mask))
+            opens, closes = (t.cpu().numpy() for t in self.crf.span_log_probs(scores, best, mask))
             for place, (row, tags) in enumerate(zip(rows, best.tolist(), strict=True)):
                 for slot in slots_of([self.tags[tag] for tag in tags]):
-                    chance = np.exp(opens[place, slot.start] + closes[place, slot.end - 1])
-                    found[row].append((slot, min(1.0, float(chance))))
+                    probability = np.exp(opens[place, slot.start] + closes[place, slot.end - 1])
+                    found[row].append((slot, min(1.0, float(probability))))
         return found
 
     def _batches(self, sentences: list[list[str]]) -> Iterator[tuple[np.ndarray, Tensor, Tensor]]:
@@ -90,8 +90,8 @@ class SlotModel(nn.Module):
             yield rows, scores, torch.from_numpy(np.arange(width) < lengths[rows, None]).to(device)
 
     def _scores(self, sentences: list[list[str]]) -> Tensor:
-        inputs = [tensor.to(device_of(self)) for tensor in self.backbone.inputs(sentences)]
-        return self(self.backbone.embed(*inputs), *inputs)[0]
+        inputs = to_device(self.backbone.inputs(sentences), device_of(self))
+        return self(self.backbone.embed(inputs), inputs)[0]
 
     def _long_scores(self, words: list[str]) -> Tensor:
         """Overlapping windows, joined for one pass of the CRF: no slot is cut or missed."""
@@ -102,24 +102,22 @@ class SlotModel(nn.Module):
             parts.append(scores[start - first :][:step])
         return torch.cat(parts)
 
-    def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self.backbone.save(folder)
+    def to_part(self) -> Part:
         # Copies, since cuDNN keeps an LSTM's weights in one block, which safetensors refuses.
         weights = {name: w.to("cpu", copy=True) for name, w in self.state_dict().items()}
-        save_file(weights | {SEEN: torch.from_numpy(self.seen)}, folder / WEIGHTS)
-        settings = self.settings.model_dump()
-        write_manifest(folder, types=self.types, marks=self.splitter.marks, settings=settings)
+        weights[SEEN] = torch.from_numpy(self.seen)
+        settings = self.settings.model_dump(mode="json", exclude={"device"})
+        fields = {"types": self.types, "marks": self.splitter.marks, "settings": settings}
+        return Part(fields, self.backbone.to_files() | {WEIGHTS: save(weights)})
 
     @classmethod
     @memory_advice()
-    def load(cls, folder: Path) -> Self:
-        manifest = read_manifest(folder)
-        settings = SlotSettings.parse(manifest["settings"])
-        weights = load_file(folder / WEIGHTS)
-        seen = weights.pop(SEEN).numpy().copy()
+    def from_part(cls, part: Part, device: str = "auto") -> Self:
+        settings = SlotSettings.parse(part.fields["settings"] | {"device": device})
+        weights = load(part.files[WEIGHTS])
+        seen, splitter = weights.pop(SEEN).numpy(), Splitter(part.fields["marks"])
         with seeded(0):  # only so that loading leaves the caller's random numbers alone
-            backbone = BACKBONES[settings.backbone].load(folder, settings)
-            model = cls(backbone, manifest["types"], Splitter(manifest["marks"]), settings, seen)
+            backbone = backbone_class(settings.backbone).from_files(part.files, settings)
+            model = cls(backbone, part.fields["types"], splitter, settings, seen)
         model.load_state_dict(weights)
-        return model.to(choose_device()).eval()
+        return model.to(choose_device(device, float64=True)).eval()

@@ -6,8 +6,8 @@ from torch.nn import functional as F
 
 from srlood.nn.contrastive import contrastive_loss, unit_mean
 from srlood.nn.device import full_precision
-from srlood.slots.model import SlotModel
-from srlood.slots.settings import METHODS, SlotSettings
+from srlood.slots.model.network import SlotBatch, SlotModel
+from srlood.slots.settings import METHODS
 
 
 def word_level_loss(versions: Tensor, temperature: float) -> Tensor:
@@ -23,23 +23,19 @@ def slot_level_loss(originals: Tensor, refilled: Tensor, temperature: float) -> 
     return F.cross_entropy(logits, torch.arange(len(logits), device=logits.device))
 
 
-def stability_loss(clean: Tensor, noisy: Tensor, mask: Tensor) -> Tensor:
-    """NAT's KL(clean || noisy) between the words' tag distributions, summed over a sentence."""
-    divergence = F.kl_div(noisy.log_softmax(2), clean.detach().softmax(2), reduction="none")
-    return (divergence.sum(2) * mask).sum(1).mean()
-
-
-def total_loss(model: SlotModel, tags: Tensor, movable: Tensor, *inputs: Tensor) -> Tensor:
+def total_loss(model: SlotModel, batch: SlotBatch) -> Tensor:
     """Rows are the originals, then each word-level variant of them, then the slot-level one."""
-    settings: SlotSettings = model.settings
-    method, mask = METHODS[settings.method], inputs[-1]
+    settings, inputs = model.settings, batch.inputs
+    method, mask = METHODS[settings.method], inputs.mask
     versions = 1 + len(method.noises) + method.infill
-    embedded = model.backbone.embed(*inputs)
-    scores, states = model(embedded, *inputs)
-    losses = model.crf.loss(scores, tags, mask).view(versions, -1)
+    embedded = model.backbone.embed(inputs)
+    scores, states = model(embedded, inputs)
+    losses = model.crf.loss(scores, batch.tags, mask).view(versions, -1)
     loss = (losses if settings.tag_variants and not method.stability else losses[0]).mean()
 
     if method.stability:
+        from srlood.slots.baselines.losses import stability_loss
+
         clean, noisy = scores.chunk(2)
         loss = loss + stability_loss(clean, noisy, mask[: len(clean)])
     if method.contrast:
@@ -50,12 +46,8 @@ def total_loss(model: SlotModel, tags: Tensor, movable: Tensor, *inputs: Tensor)
         if method.infill:
             slot_loss = slot_level_loss(pooled[0], pooled[-1], settings.slot_temperature)
             loss = loss + (1 - settings.alpha) * slot_loss
-    if method.push:
-        if method.push == "gradient":
-            (direction,) = torch.autograd.grad(loss, embedded, retain_graph=True)
-        else:
-            direction = torch.randn_like(embedded)
-        moved = model.backbone.spread(movable, *inputs)[..., None]
-        pushed = embedded + settings.epsilon * F.normalize(direction, dim=2) * moved
-        loss = (loss + model.crf.loss(model(pushed, *inputs)[0], tags, mask).mean()) / 2
+    if method.perturbation:
+        from srlood.slots.baselines.losses import perturbed_loss
+
+        loss = (loss + perturbed_loss(model, batch, embedded, loss)) / 2
     return loss

@@ -1,0 +1,1 @@
+"""What only the methods that CMDA is compared with need. Each is imported on use."""

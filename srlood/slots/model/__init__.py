@@ -1,0 +1,1 @@
+"""The network that tags words, and its training."""
