@@ -1,9 +1,10 @@
 """Typed settings: an unknown key or a value out of range is a clear error."""
 
+import re
 from difflib import get_close_matches
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from srlood.errors import InputError
 
@@ -36,6 +37,15 @@ def _describe(problem: Any) -> str:
     return f"{where}: {message}" if where else message
 
 
+def check_device(name: str) -> str:
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:[0-9]+)?", str(name)):
+        raise InputError(f"unknown device {name!r}; choose auto, cpu, cuda, cuda:N or mps")
+    return str(name)
+
+
+DeviceName = Annotated[str, AfterValidator(check_device)]
+
+
 class TrainConfig(Settings):
     """What the training loop needs to know."""
 
@@ -46,7 +56,7 @@ class TrainConfig(Settings):
     max_grad_norm: float | None = Field(1.0, gt=0)
     bf16: bool = True  # where the device has instructions for it
     cuda_graphs: bool = False  # replay each step as a CUDA graph
-    device: str = "auto"  # never saved: it belongs to a machine, not to a model
+    device: DeviceName = "auto"  # never saved: it belongs to a machine, not to a model
     seed: int = Field(0, ge=0, lt=2**32)
 
     def epochs_for(self, texts: int) -> int:

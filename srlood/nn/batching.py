@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-TOKENS_PER_BATCH = {"cpu": 1024, "cuda": 16_384}  # on a CPU, small enough to stay in its cache
+# On a CPU, small enough to stay in its cache. Apple's GPUs share their memory with the system.
+TOKENS_PER_BATCH = {"cpu": 1024, "mps": 4096, "cuda": 16_384}
 
 
 @dataclass(frozen=True)
@@ -55,5 +56,5 @@ def inference_batches(lengths: np.ndarray, device_type: str) -> Iterator[np.ndar
 
 
 def bucket_width(length: int, limit: int) -> int:
-    """The next power of two from 16 up: a compiled step is built once for each width."""
+    """The next power of two from 16 up: a CUDA graph is captured once for each width."""
     return min(max(16, 1 << (length - 1).bit_length()), limit)

@@ -9,14 +9,21 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_map_only
 from tqdm import tqdm
 from transformers import PreTrainedModel
 
+from srlood.atomic import atomic_file
 from srlood.errors import InputError
 from srlood.nn.batching import training_batches
-from srlood.nn.device import device_of, memory_advice, mixed_precision, seeded
-from srlood.atomic import atomic_file
+from srlood.nn.cuda_graphs import GraphedStep
+from srlood.nn.device import (
+    deterministic,
+    device_of,
+    memory_advice,
+    mixed_precision,
+    seeded,
+    to_device,
+)
 from srlood.settings import TrainConfig
 
 log = logging.getLogger(__name__)
@@ -36,11 +43,6 @@ class Task:
     loss: Callable[[Any], Tensor]  # of a batch
     validate: Callable[[], float]  # in percent; higher is better
     metric: str = "accuracy"
-
-
-def to_device(batch: Any, device: torch.device) -> Any:
-    """A tensor, or a tuple of them, named or not and however nested."""
-    return tree_map_only(Tensor, lambda tensor: tensor.to(device, non_blocking=True), batch)
 
 
 @memory_advice()
@@ -64,28 +66,39 @@ def train(task: Task, config: TrainConfig, checkpoint: Path | None = None) -> li
         scores, best = state["scores"], state["best"]
         log.info("resuming after epoch %d", len(scores))
 
+    total = torch.zeros(
+        (), device=device
+    )  # of the losses; read once an epoch, as that stalls a GPU
+
+    def update(batch: Any) -> None:
+        total.add_(_backward(task, batch, device, config.bf16))
+        if config.max_grad_norm:
+            nn.utils.clip_grad_norm_(weights.values(), config.max_grad_norm)
+        optimizer.step()
+        optimizer.zero_grad()
+
+    graphed = config.cuda_graphs and GraphedStep.runs_on(device)
+    step = GraphedStep(update, device) if graphed else update
+    # Set after loading, since a checkpoint brings its own. A graph would freeze a plain number.
+    for group in optimizer.param_groups:
+        group.update(capturable=graphed, lr=torch.zeros((), device=device) if graphed else 0.0)
+
     for epoch in range(len(scores), epochs):
         # Seeded by the epoch, so that a resumed run equals an uninterrupted one.
         rng = np.random.default_rng([config.seed, epoch])
         batches = training_batches(task.lengths, config.batch_size, rng)
         title = f"epoch {epoch + 1}/{epochs}"
-        total = torch.zeros((), device=device)  # read once an epoch: reading stalls a GPU
+        total.zero_()
         model.train()
-        with seeded(int(rng.integers(2**32))):
-            for step, rows in enumerate(tqdm(batches, title, leave=False, disable=None)):
-                done = (epoch + (step + 0.5) / len(batches)) / epochs
-                share = min(done / WARM_UP_SHARE, (1 - done) / (1 - WARM_UP_SHARE))
+        with seeded(int(rng.integers(2**32))), deterministic(device):
+            for number, rows in enumerate(tqdm(batches, title, leave=False, disable=None)):
+                share = rate_share((epoch + (number + 0.5) / len(batches)) / epochs)
                 for group, peak in zip(optimizer.param_groups, peak_rates, strict=True):
-                    group["lr"] = peak * share
-                batch = to_device(task.collate(rows), device)
-                with mixed_precision(device, config.bf16):
-                    loss = task.loss(batch)
-                loss.backward()
-                if config.max_grad_norm:
-                    nn.utils.clip_grad_norm_(weights.values(), config.max_grad_norm)
-                optimizer.step()
-                optimizer.zero_grad()
-                total += loss.detach()
+                    if graphed:
+                        group["lr"].fill_(peak * share)
+                    else:
+                        group["lr"] = peak * share
+                step(to_device(task.collate(rows), device))
         if not total.isfinite():
             raise InputError("training diverged: lower learning_rate and head_learning_rate")
 
@@ -109,6 +122,28 @@ def train(task: Task, config: TrainConfig, checkpoint: Path | None = None) -> li
     model.load_state_dict(best, strict=False)
     model.eval()
     return scores
+
+
+def rate_share(done: float) -> float:
+    """The share of the peak learning rate, when a share `done` of the steps has been taken."""
+    return min(done / WARM_UP_SHARE, (1 - done) / (1 - WARM_UP_SHARE))
+
+
+def _backward(task: Task, batch: Any, device: torch.device, bf16: bool) -> Tensor:
+    """Compute the gradients, and return the loss."""
+    try:
+        with mixed_precision(device, bf16):
+            loss = task.loss(batch)
+        loss.backward()
+    except RuntimeError as error:
+        refused = device.type == "cuda" and "use_deterministic_algorithms" in str(error)
+        if not refused or torch.is_deterministic_algorithms_warn_only_enabled():
+            raise
+        # Better to train on, under torch's warning that names the kernel, than to stop.
+        torch.set_deterministic_debug_mode("warn")
+        task.model.zero_grad()
+        return _backward(task, batch, device, bf16)
+    return loss.detach()
 
 
 def _optimizer(task: Task, config: TrainConfig) -> torch.optim.AdamW:

@@ -1,6 +1,7 @@
 """What networks that tag words share: word pieces, and recurrence in both directions."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -8,6 +9,7 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 
 from srlood.nn.batching import Ragged
+from srlood.nn.device import full_precision
 
 MAX_PIECES = 510  # of a sentence
 
@@ -39,4 +41,7 @@ def both_ways(ahead: nn.RNNBase, back: nn.RNNBase, states: Tensor, mask: Tensor)
     def flip(rows: Tensor) -> Tensor:
         return rows.gather(1, mirrored.expand_as(rows))
 
-    return torch.cat([ahead(states)[0], flip(back(flip(states))[0])], -1)
+    # Under autocast, cuDNN would run in fp16, even if bf16 was asked for, and lose small gradients.
+    with nullcontext() if states.is_cpu else full_precision(states):
+        states = states.float()
+        return torch.cat([ahead(states)[0], flip(back(flip(states))[0])], -1)

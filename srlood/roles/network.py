@@ -43,7 +43,7 @@ class FrameHead(nn.Module):
         """Every word as its verb sees it. `words` and `mask` have a row for each verb."""
         places = torch.arange(mask.shape[1], device=mask.device)
         offsets = (places - verbs[:, None]).clamp(-MAX_OFFSET, MAX_OFFSET) + MAX_OFFSET
-        verb_states = words[torch.arange(len(verbs)), verbs]  # (verbs, WIDTH)
+        verb_states = words[torch.arange(len(verbs), device=verbs.device), verbs]  # (verbs, WIDTH)
         scale, shift = self.as_verb(verb_states)[:, None].chunk(2, -1)
         states = words * (1 + scale) + shift + self.offset(offsets)  # (verbs, words, WIDTH)
         for layer in self.per_verb:
@@ -76,7 +76,7 @@ class RoleNetwork(nn.Module):
         layers = self.encoder(ids, attention_mask=mask, output_hidden_states=True).hidden_states
         # The middle layer knows more syntax than the last one, which was tuned for meaning.
         states = torch.cat([layers[len(layers) // 2], layers[-1]], -1)
-        words = states[torch.arange(len(ids))[:, None], first_pieces]
+        words = states[torch.arange(len(ids), device=ids.device)[:, None], first_pieces]
         return self.head.context(self.head.project(words).float(), word_mask)
 
     @torch.no_grad()
