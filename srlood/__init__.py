@@ -4,12 +4,13 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from srlood.errors import InputError, extra_needed
+
 if TYPE_CHECKING:
     from srlood.deploy.export import export
-    from srlood.errors import InputError
+    from srlood.evaluation import evaluate
     from srlood.ood.detector import Detector
     from srlood.ood.discovery import discover
-    from srlood.ood.evaluation import evaluate
     from srlood.roles.tagger import RoleTagger
     from srlood.slots.tagger import SlotTagger
 
@@ -17,15 +18,16 @@ __all__ = ["Detector", "InputError", "RoleTagger", "SlotTagger", "discover", "ev
 
 # ONNX Runtime reports to Microsoft unless this is set before it is imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+# On a GPU, transformers would download kernels and run them.
+os.environ.setdefault("USE_HUB_KERNELS", "0")
 
 # Lazy, so that `srlood --help` and the light stages don't pay for importing torch.
 _MODULES = {
     "Detector": "ood.detector",
-    "InputError": "errors",
     "RoleTagger": "roles.tagger",
     "SlotTagger": "slots.tagger",
     "discover": "ood.discovery",
-    "evaluate": "ood.evaluation",
+    "evaluate": "evaluation",
     "export": "deploy.export",
 }
 
@@ -33,4 +35,5 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'srlood' has no attribute {name!r}")
-    return getattr(import_module(f"srlood.{_MODULES[name]}"), name)
+    with extra_needed("train"):
+        return getattr(import_module(f"srlood.{_MODULES[name]}"), name)

@@ -158,7 +158,9 @@ class StoredModel:
     def replace_calibration(self, calibration: dict[str, Any]) -> None:
         """In place, and only if the folder still holds this model."""
         scoring, path = self.as_stored[SCORING], self.folder / SCORING
-        replaced = InputError(f"{self.folder} was replaced meanwhile, so its threshold is unchanged")
+        replaced = InputError(
+            f"{self.folder} was replaced meanwhile, so its threshold is unchanged"
+        )
         try:
             # The draft lies inside the folder, so a later replacement takes it away too.
             with atomic_file(path / CALIBRATION) as draft:
@@ -282,7 +284,7 @@ def _from_format_1(name: str, part: Part) -> Part:
     fields = part.fields | {"settings": settings}
     if name == CLASSIFIER:
         settings["missing_role"] = "zeros"
-        fields |= {"pooling": "mean", "prefix": ""}
+        fields |= {"pooling": "mean"}
     return Part(fields, part.files)
 
 
@@ -308,8 +310,8 @@ def _scoring_from_format_1(part: Part) -> Part:
     files |= {
         "texts.parquet": sink.getvalue().to_pybytes(),
         "embeddings.safetensors": save({"embeddings": arrays["tuned"]}),
-        f"{scorer}.safetensors": save({name: arrays[name] for name in kept.get(scorer, [])}),
+        "scorer.safetensors": save({name: arrays[name] for name in kept.get(scorer, [])}),
     }
     constants = _FORMAT_1_FUSED if scorer == "fused" else {}
-    fields = {"scorer": scorer, "scorers": {scorer: constants}}
+    fields = {"scorer": scorer, "constants": constants}
     return Part(fields, files, {"texts": []} | part.calibration)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,13 @@ from srlood.text import Label, as_labels, as_texts, duplicate_key, is_blank, lab
 log = logging.getLogger(__name__)
 
 MAX_HELD_OUT_SHARE = 0.4
+
+
+class TrainingData(NamedTuple):
+    """Tables of text and label and, for the role methods, a0, v and a1."""
+
+    training: pd.DataFrame
+    validation: pd.DataFrame
 
 
 def labelled_table(texts: Any, labels: Any, name: str) -> pd.DataFrame:
@@ -94,10 +101,10 @@ def validation_size(texts: int, at_least: int = 0) -> int:
 
 def split_validation(
     table: pd.DataFrame, validation: pd.DataFrame | None, seed: int, at_least: int = 0
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """(training, validation): the given validation texts, or else some of the table's."""
+) -> TrainingData:
+    """With the given validation texts, or else some of the table's."""
     if validation is None:
-        return hold_out(table, validation_size(len(distinct(table)), at_least), seed)
+        return TrainingData(*hold_out(table, validation_size(len(distinct(table)), at_least), seed))
     classes = classes_of(table)
     numbers = class_numbers(validation["label"], classes)
     if (numbers < 0).any():
@@ -108,4 +115,4 @@ def split_validation(
         log.warning(
             "validation: left out %d copies of training texts", len(validation) - len(fresh)
         )
-    return table, fresh
+    return TrainingData(table, fresh)

@@ -1,22 +1,16 @@
 """One run's classifier. A killed run goes on from its last whole epoch."""
 
-from pathlib import Path
-
-from srlood.ood.folder import CLASSIFIER
 from srlood.ood.model.train import train_classifier
-from srlood.atomic import atomic_folder
+from srlood.persistence import CLASSIFIER, save_part
+from srlood.splits import TrainingData
 from stages.params import Params, Run, run_stage
-from stages.running import checkpoint_for
 
 
 def main(params: Params, run: Run) -> None:
-    settings = params.train_settings(run)
-    checkpoint = checkpoint_for(Path("dvc.yaml"), run.name, settings, dataset=run.dataset)
-    classifier = train_classifier(
-        run.annotated("train"), run.annotated("validation"), settings, checkpoint
-    )
-    with atomic_folder(run.model / CLASSIFIER) as draft:
-        classifier.save(draft)
+    data = TrainingData(run.annotated("train"), run.annotated("validation"))
+    checkpoint = params.checkpoint(run)
+    classifier = train_classifier(data, params.train_settings(run), checkpoint)
+    save_part(classifier.to_part(), run.model / CLASSIFIER)
     checkpoint.unlink(missing_ok=True)
 
 

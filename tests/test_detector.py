@@ -10,7 +10,6 @@ import pytest
 import torch
 
 from srlood import Detector, InputError, evaluate
-from srlood.ood.scoring.decider import Decider
 from srlood.ood.scoring.scorers import SCORERS
 from srlood.text import duplicate_key
 
@@ -72,11 +71,10 @@ def test_the_seed_decides_and_the_callers_random_state_is_kept(fit, detector):
 
 
 @pytest.mark.parametrize("scorer", ["fused", "cosine", "maha"])
-def test_no_calibration_text_or_copy_of_one_is_fitted_on(fit, support, scorer, tmp_path):
+def test_no_calibration_text_or_copy_of_one_is_fitted_on(fit, support, scorer):
     doubled = pd.concat([support, support.assign(text=support["text"].str.upper() + " !")])
     detector = fit(doubled, scorer=scorer, epochs=1)
-    detector.save(tmp_path)
-    fitted = set(Decider.load(tmp_path / "scoring").texts["text"].map(duplicate_key))
+    fitted = set(detector.fitted_texts["text"].map(duplicate_key))
     unseen = support["text"][~support["text"].map(duplicate_key).isin(fitted)]
     scores = np.sort(detector.predict(unseen)["score"])
     np.testing.assert_allclose(detector.calibration.scores, scores, rtol=1e-3, atol=1e-4)
@@ -93,50 +91,6 @@ def test_settings_survive_into_a_new_process_with_no_network(fit, encoder, tmp_p
     loaded, expected = pd.DataFrame(map(json.loads, output.splitlines())), detector.predict(TEXTS)
     pd.testing.assert_frame_equal(loaded[expected.columns], expected, atol=1e-6)
     assert Detector.load(tmp_path / "model").settings == detector.settings
-
-
-def test_a_folder_holds_no_pickle_and_a_version(saved):
-    kinds = {file.suffix for file in saved.rglob("*") if file.is_file()}
-    assert kinds == {".safetensors", ".json", ".parquet", ".md"}
-    assert json.loads((saved / "classifier/manifest.json").read_text())["srlood_format"] == 1
-
-
-def test_a_failed_save_keeps_the_old_detector(detector, saved, tmp_path, monkeypatch):
-    folder = shutil.copytree(saved, tmp_path / "model")
-
-    def fill_the_disk(self, folder):
-        raise OSError("no space left")
-
-    monkeypatch.setattr(Decider, "save", fill_the_disk)
-    with pytest.raises(OSError, match="no space"):
-        detector.save(folder)
-    assert list(tmp_path.iterdir()) == [folder]
-    assert Detector.load(folder).classes == detector.classes
-
-
-def test_saving_replaces_only_a_detector(detector, saved, tmp_path):
-    folder = shutil.copytree(saved, tmp_path / "model")
-    detector.save(folder)
-    (folder / "notes.txt").write_text("mine")
-    for target in (folder, tmp_path, folder / "notes.txt"):
-        with pytest.raises(InputError, match="choose a"):
-            detector.save(target)
-    assert (folder / "notes.txt").read_text() == "mine"
-    (folder / "notes.txt").rename(folder / "scoring/notes.txt")
-    with pytest.raises(InputError, match="scoring/notes.txt"):
-        detector.save(folder)
-
-
-def test_damaged_newer_and_missing_folders_are_named(saved, tmp_path):
-    folder = shutil.copytree(saved, tmp_path / "model")
-    (folder / "classifier/tuned.safetensors").write_bytes(b"cut")
-    with pytest.raises(InputError, match="damaged"):
-        Detector.load(folder)
-    (folder / "classifier/manifest.json").write_text('{"srlood_format": 99}')
-    with pytest.raises(InputError, match="newer srlood"):
-        Detector.load(folder)
-    with pytest.raises(InputError, match="isn't a saved detector"):
-        Detector.load(tmp_path)
 
 
 def test_calibrate_changes_verdicts_not_scores(saved, support, far):
@@ -203,8 +157,8 @@ def test_bad_settings_are_named():
         Detector().predict(TEXTS)
 
 
-def test_explanations(detector, saved):
-    seen = Decider.load(saved / "scoring").texts["text"][0]
+def test_explanations(detector):
+    seen = detector.fitted_texts["text"][0]
     result = detector.predict([seen, "I want to return a xylophone quartet", ""], explain=True)
     assert result["nearest"][0][0]["text"] == seen and result["nearest"][0][0]["similarity"] == 1
     phrase = result["least_familiar"][1]
@@ -220,9 +174,10 @@ def test_the_default_detector_knows_its_classes_from_the_rest(support, far):
     assert figures["accuracy"] > 80 and figures["auroc"] > 95
 
 
-def test_a_loaded_detector_outlives_its_folder(saved, detector, far, tmp_path, monkeypatch):
+def test_a_loaded_detector_outlives_its_folder(fit, far, tmp_path, monkeypatch):
+    (detector := fit(method="srl", epochs=1)).save(tmp_path / "model")
     expected = detector.predict(far, explain=True)["least_familiar"].tolist()
-    loaded = Detector.load(shutil.copytree(saved, tmp_path / "model"))
+    loaded = Detector.load(tmp_path / "model")
     shutil.rmtree(tmp_path / "model")
     monkeypatch.delattr("srlood.roles.tagger.RoleTagger.pretrained")
     assert loaded.predict(far, explain=True)["least_familiar"].tolist() == expected

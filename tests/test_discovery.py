@@ -8,21 +8,21 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
 from srlood import Detector, InputError, discover
-from srlood.ood import grouping
+from srlood.ood import discovery
 
 
 @pytest.mark.parametrize("groups", [2, 7])
 def test_the_number_of_groups_is_found_and_points_beyond_the_sample_join(groups, monkeypatch):
-    monkeypatch.setattr(grouping, "TREE_POINTS", 200)
+    monkeypatch.setattr(discovery, "TREE_POINTS", 200)
     points, truth = make_blobs(600, 16, centers=groups, random_state=0)
-    assert adjusted_rand_score(truth, grouping.cluster(points)) == 1
-    assert len(set(grouping.cluster(points, 3))) == 3
+    assert adjusted_rand_score(truth, discovery.cluster(points)) == 1
+    assert len(set(discovery.cluster(points, 3))) == 3
 
 
 @pytest.mark.parametrize("size", [1, 2, 5, 6])
 def test_a_few_points_are_enough(size):
     points = np.random.default_rng(0).normal(size=(size, 4))
-    assert len(grouping.cluster(points)) == len(grouping.cluster(points, 9)) == size
+    assert len(discovery.cluster(points)) == len(discovery.cluster(points, 9)) == size
 
 
 def test_groups_are_described_and_their_labels_teach_a_new_detector(

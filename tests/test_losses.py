@@ -5,7 +5,7 @@ import torch
 
 from srlood.nn.contrastive import contrastive_loss, mean_over
 from srlood.ood.model.losses import hide_tokens, margin_loss, masking_loss
-from srlood.ood.model.network import RoleHead
+from srlood.ood.model.network import RoleHead, with_stand_ins
 
 LABELS = [0, 0, 1, 1, 1, 2]
 
@@ -62,7 +62,7 @@ def test_each_role_hides_the_ceiling_of_its_share(mask_prob, expected):
     assert not (hidden & ~roles).any()
 
 
-def test_masking_trains_the_head_only_and_skips_texts_without_roles():
+def test_masking_matches_its_definition_and_skips_texts_without_roles():
     head, states = RoleHead(16, 2, 1).eval(), torch.randn(2, 4, 16, requires_grad=True)
     mask, roles = torch.ones(2, 4, dtype=torch.bool), torch.zeros(2, 4, 3, dtype=torch.bool)
     assert masking_loss(head, states, mask, roles, 0.5) == 0
@@ -73,10 +73,18 @@ def test_masking_trains_the_head_only_and_skips_texts_without_roles():
     expected = -head.name_role(head.attend(blanked, mask[:1])[0, 1]).log_softmax(0)[2]
     assert loss.item() == pytest.approx(expected.item(), abs=1e-5)
     loss.backward()
-    assert states.grad is None and head.name_role.weight.grad.any()
+    assert head.name_role.weight.grad.any()
 
 
 def test_each_role_pools_its_own_tokens_and_a_missing_one_is_zero():
     states = torch.tensor([[[1.0], [3], [8]]])
     roles = torch.tensor([[[1, 0, 0], [1, 0, 1], [0, 0, 1]]]).bool()
     assert mean_over(states, roles).flatten().tolist() == [2, 0, 5.5]
+
+
+def test_a_missing_role_takes_the_first_verb_or_else_the_first_token():
+    states = torch.tensor([[[1.0], [3], [8], [20]]]).repeat(2, 1, 1)
+    roles = torch.zeros(2, 4, 3, dtype=torch.bool)
+    roles[0, [1, 3], 1] = roles[0, 2, 2] = roles[1, 3, 0] = True
+    pooled = mean_over(states, with_stand_ins(roles))
+    assert pooled.flatten(1).tolist() == [[3, 11.5, 8], [20, 1, 1]]

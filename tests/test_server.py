@@ -77,13 +77,13 @@ def test_a_taken_port_is_named(srlood, client, saved):
     assert "can't listen" in srlood("serve", saved, "--port", client.base_url.port, status=2)
 
 
-def test_the_merger_outlives_a_failure_and_a_caller_who_left():
+def test_the_batcher_outlives_a_failure_and_a_caller_who_left():
     async def scenario():
-        merger = MicroBatcher(lambda texts: [{"n": 1 / len(text)} for text in texts])
-        worker = asyncio.create_task(merger.work())
+        batcher = MicroBatcher(lambda texts: [{"n": 1 / len(text)} for text in texts])
+        worker = asyncio.create_task(batcher.work())
         with pytest.raises(ZeroDivisionError):
-            await merger.ask([""])
-        leaving, staying = (asyncio.create_task(merger.ask([text])) for text in ("a", "bb"))
+            await batcher.predict([""])
+        leaving, staying = (asyncio.create_task(batcher.predict([text])) for text in ("a", "bb"))
         await asyncio.sleep(0)
         leaving.cancel()
         assert await staying == [{"n": 0.5}]

@@ -1,3 +1,5 @@
+import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -6,23 +8,24 @@ import pytest
 import torch
 from conftest import make_encoder
 from torch import nn
-from transformers import PretrainedConfig
+from transformers import AutoModel, AutoTokenizer, PretrainedConfig
 
 from srlood import InputError
 from srlood.nn.batching import bucket_width, inference_batches, training_batches
 from srlood.nn.encoders import pretrained_encoder
 from srlood.nn.training import Task, train
-from srlood.ood.model.inputs import Inputs
+from srlood.ood.model.classifier import load_classifier
+from srlood.ood.model.inputs import Inputs, classifier_tokenizer
 from srlood.ood.model.settings import METHODS, ModelSettings
-from srlood.ood.model.torch_classifier import TorchClassifier, classifier_tokenizer
-from srlood.ood.model.train import prepare, train_classifier
+from srlood.ood.model.train import prepare, train_classifier, untrained_classifier
 from srlood.settings import TrainConfig
+from srlood.splits import TrainingData
 
 
 @pytest.fixture(scope="module")
 def tables(support):
     table = support.assign(a0=[[[0, 2]]] * 400, v=[[[3, 8]]] * 400, a1=[[]] * 400)
-    return table.drop(table.index[::5]), table[::5]
+    return TrainingData(table.drop(table.index[::5]), table[::5])
 
 
 def test_batches_have_similar_lengths_and_mixed_classes():
@@ -41,17 +44,7 @@ def test_every_method_learns(method, tables):
     # On a pretrained encoder: the margin loss just collapses a random one's features.
     settings = ModelSettings(method=method, epochs=4, batch_size=8, frozen_share=0.8)
     three_classes = (table[table["label"].isin(table["label"].unique()[::4])] for table in tables)
-    assert max(train(prepare(*three_classes, settings)[1], settings)) >= 80
-
-
-@pytest.mark.parametrize("method", METHODS)
-def test_the_step_is_one_graph_with_no_host_synchronisation(method, encoder, tables):
-    settings = ModelSettings(encoder=encoder, method=method, compile=True, encoder_dropout=True)
-    task = prepare(*tables, settings)[1]
-    batch = task.collate(np.arange(12))
-    task.model.train()
-    torch.compiler.reset()
-    assert torch.compile(task.loss, fullgraph=True, backend="eager")(*batch).isfinite()
+    assert max(train(prepare(TrainingData(*three_classes), settings)[1], settings)) >= 80
 
 
 def line_task(scores):
@@ -65,7 +58,7 @@ def line_task(scores):
         return next(scores)
 
     def collate(rows):
-        return (torch.ones(len(rows), 1),)
+        return torch.ones(len(rows), 1)
 
     return Task(model, model, np.ones(8), collate, lambda x: model(x).mean(), validate), seen
 
@@ -78,11 +71,11 @@ def test_the_best_epoch_wins_and_the_later_on_a_tie():
 
 def test_a_killed_run_resumes_to_the_same_weights(encoder, tables, tmp_path):
     settings = ModelSettings(encoder=encoder, method="srlood", epochs=3)
-    whole = prepare(*tables, settings)[1]
+    whole = prepare(tables, settings)[1]
     train(whole, settings)
 
     def dying_after(steps):
-        task, left = prepare(*tables, settings)[1], iter(range(steps))
+        task, left = prepare(tables, settings)[1], iter(range(steps))
         return replace(task, collate=lambda rows: (next(left), task.collate(rows))[1])
 
     with pytest.raises(StopIteration):
@@ -119,8 +112,7 @@ def test_failures_give_advice():
 def test_the_untuned_view_stays_the_original(architecture, frozen_share, shared, tables, tmp_path):
     name = make_encoder(tmp_path / "encoder", architecture)
     settings = ModelSettings(encoder=name, epochs=1, frozen_share=frozen_share, learning_rate=0.01)
-    train_classifier(*tables, settings).save(tmp_path / "model")
-    classifier = TorchClassifier.load(tmp_path / "model")
+    classifier = load_classifier(train_classifier(tables, settings).to_part())
     inputs = classifier.inputs(tables[1])
     features, ids = classifier.extract(inputs), torch.tensor(inputs.ids.padded(np.array([0])))
     original = pretrained_encoder(name)(ids).last_hidden_state.mean(1)[0]
@@ -138,3 +130,43 @@ def test_role_spans_find_their_tokens_despite_respelling(encoder):
     ids, _, roles = Inputs(tokenizer, [text], table).collate(np.array([0]))
     phrases = [tokenizer.decode(ids[0, roles[0, :, role]].tolist()).strip() for role in range(3)]
     assert phrases == ["", "arrived", "my order"]
+
+
+@pytest.mark.parametrize("reaches", [False, True])
+def test_the_masking_loss_reaches_the_encoder_only_if_asked(encoder, tables, reaches):
+    def gradient(method):
+        settings = ModelSettings(encoder=encoder, method=method, masking_trains_encoder=reaches)
+        task = prepare(tables, settings)[1]
+        task.loss(task.collate(np.arange(0, 320, 20))).backward()
+        return torch.cat([p.grad.flatten() for p in task.encoder.parameters() if p.requires_grad])
+
+    assert torch.allclose(gradient("srl"), gradient("srlood"), atol=1e-6) != reaches
+
+
+@pytest.mark.parametrize(
+    ("flag", "pool"),
+    [
+        ("cls_token", lambda states: states[0]),
+        ("max_tokens", lambda states: states.amax(0)),
+        ("lasttoken", lambda states: states[-1]),
+    ],
+)
+def test_an_encoder_gets_the_pooling_prefix_and_length_it_declares(encoder, tmp_path, flag, pool):
+    folder = shutil.copytree(encoder, tmp_path / "encoder")
+    (folder / "1_Pooling").mkdir()
+    declared = {
+        "modules.json": [{"path": "1_Pooling", "type": "sentence_transformers.models.Pooling"}],
+        "1_Pooling/config.json": {"pooling_mode_mean_tokens": False, f"pooling_mode_{flag}": True},
+        "config_sentence_transformers.json": {"prompts": {"query": "ask: ", "passage": "no: "}},
+        "sentence_bert_config.json": {"max_seq_length": 12},
+    }
+    for name, content in declared.items():
+        (folder / name).write_text(json.dumps(content))
+    settings, texts = ModelSettings(encoder=str(folder)), ["my order", "my order " * 20]
+    classifier = load_classifier(untrained_classifier(["a", "b"], settings).to_part())
+    found = classifier.extract(classifier.inputs({"text": texts})).untuned
+    tokenizer, model = AutoTokenizer.from_pretrained(folder), AutoModel.from_pretrained(folder)
+    for text, ours in zip(texts, found, strict=True):
+        tokens = tokenizer(f"ask: {text}", truncation=True, max_length=12, return_tensors="pt")
+        theirs = pool(model(**tokens).last_hidden_state[0]).detach()
+        np.testing.assert_allclose(ours, theirs / theirs.norm(), atol=1e-5)

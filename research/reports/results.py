@@ -1,52 +1,58 @@
 """What one run of a study achieved, as plain values that can be stored and averaged."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from research.reports.habits import habit_scores
-from srlood.ood.model.features import Features
-from srlood.ood.reference import Reference
+from srlood.ood.model.features import Features, unit
 from srlood.ood.scoring import metrics
-from srlood.ood.scoring.decider import Decider
-from srlood.ood.scoring.scorers import SCORERS, in_parts, similarities
-from srlood.splits import class_numbers
-from srlood.text import Label
+from srlood.ood.scoring.decider import Decider, ScoringSettings, for_fitting
+from srlood.ood.scoring.neighbours import nearest
+from srlood.ood.scoring.scorers import SCORERS, Examples
 
 ROC_POINTS = np.array([0, 0.5, 1, 2, 3, 5, 7.5, 10, 15, 20, 30, 40, 50, 75, 100])  # percent
 
 
-def _nearest_label(reference: Reference, texts: Features) -> np.ndarray:
-    return reference["labels"][similarities(reference, texts, "untuned").argmax(1)]
+class Splits(NamedTuple):
+    training: Examples
+    validation: Examples
+    test: Examples
+    ood: Features
+    ood_sets: np.ndarray  # the name of each OOD text's set
 
 
-def measure_run(
-    scoring: Decider,
-    classes: list[Label],
-    training: pd.DataFrame,
-    test: tuple[pd.DataFrame, Features],
-    ood: tuple[pd.DataFrame, Features],
-) -> dict[str, Any]:
-    """The OOD table's label is the name of each text's set. Figures are in percent."""
-    truth, set_names = class_numbers(test[0]["label"], classes), ood[0]["label"].to_numpy()
-    nearest = in_parts(_nearest_label, scoring.reference, test[1])
+def measure_run(decider: Decider, splits: Splits, settings: ScoringSettings) -> dict[str, Any]:
+    """Figures in percent, for the run's own scorer and for every other on the same features."""
+    training, validation, (test, truth), ood, set_names = splits
+    scored = {}
+    for name, kind in SCORERS.items():
+        is_own = isinstance(decider.scorer, kind)
+        scorer = (
+            decider.scorer
+            if is_own
+            else kind.fit(for_fitting(kind, training, validation, settings))
+        )
+        scored[name] = [scorer.score(texts).astype(float) for texts in (test, ood)]
+    scored["habits"] = [habit_scores(training.features.texts, texts.texts) for texts in (test, ood)]
+    closest = nearest(unit(test.untuned), unit(training.features.untuned)).rows[:, 0]
     result: dict[str, Any] = {
-        "accuracy": 100 * np.mean(test[1].logits.argmax(1) == truth),
-        "untuned_accuracy": 100 * np.mean(nearest == truth),
+        "accuracy": 100 * np.mean(decider.judge(test).probabilities.argmax(1) == truth),
+        "untuned_accuracy": 100 * np.mean(training.labels[closest] == truth),
         "pairs": [],
         "roc": {},
     }
-    scored = {name: [scoring.score(split[1], name) for split in (test, ood)] for name in SCORERS}
-    habits = [habit_scores(training["text"], split[0]["text"]) for split in (test, ood)]
-    for scorer, (known, unknown) in (*scored.items(), ("habits", habits)):
+    for scorer_name, (known, unknown) in scored.items():
         sets = {name: unknown[set_names == name] for name in pd.unique(set_names)}
         for name, scores in sets.items():
             figures = {"auroc": metrics.auroc(known, scores), "far95": metrics.far95(known, scores)}
-            result["pairs"].append({"scorer": scorer, "ood_set": name, **figures})
+            result["pairs"].append({"scorer": scorer_name, "ood_set": name, **figures})
         curves = [metrics.roc(known, scores, ROC_POINTS) for scores in sets.values()]
-        result["roc"][scorer] = dict(zip(map(str, ROC_POINTS), np.mean(curves, 0), strict=True))
-        if scorer == scoring.scorer:
-            result["known_rejected"] = 100 * scoring.calibration.rejects(known).mean()
+        result["roc"][scorer_name] = dict(
+            zip(map(str, ROC_POINTS), np.mean(curves, 0), strict=True)
+        )
+        if scorer_name == decider.scorer.name:
+            result["known_rejected"] = 100 * decider.calibration.rejects(known).mean()
             result["histograms"] = metrics.histograms({"known": known, **sets})
     return result

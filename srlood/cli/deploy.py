@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from srlood.cli.options import Keep, Model, OodFiles, TextColumn, check_output, texts_in
+from srlood.cli.options import Device, Keep, Model, OodFiles, TextColumn, check_output, texts_in
 from srlood.errors import extra_needed
 
 app = typer.Typer()
@@ -26,7 +26,7 @@ def export(
     text_column: TextColumn = "text",
 ) -> None:
     """Write a faster copy of a detector, which runs on ONNX Runtime without torch."""
-    from srlood.ood.folder import DETECTOR
+    from srlood.persistence import DETECTOR
 
     check_output(out, model)
     DETECTOR.check_replaceable(out)
@@ -48,13 +48,14 @@ def serve(
     host_name: Annotated[
         list[str] | None, Option(help="A further name that it answers to, as behind a proxy.")
     ] = None,
+    device: Device = "auto",
 ) -> None:
     """Answer predictions over HTTP."""
     with extra_needed("serve"):
         from srlood.deploy import server
     from srlood import Detector
 
-    server.serve(Detector.load(model), host, port, host_name or ())
+    server.serve(Detector.load(model, device), host, port, host_name or ())
 
 
 @app.command()

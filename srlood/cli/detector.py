@@ -12,6 +12,7 @@ from typer import Argument, Option
 from srlood.cli.options import (
     FORMATS,
     AsJson,
+    Device,
     Encoder,
     Keep,
     LabelColumn,
@@ -50,16 +51,19 @@ def fit(
         str | None, Option(help="fused (default), msp, energy, maha, cosine or knn.")
     ] = None,
     epochs: Annotated[int | None, Option(help="Default: 4, and up to 20 on small sets.")] = None,
-    max_length: Annotated[int | None, Option(help="Tokens read of a text. Default: 256.")] = None,
+    max_length: Annotated[
+        int | None, Option(help="Tokens read of a text. Default: as the encoder declares, or 256.")
+    ] = None,
     batch_size: Annotated[int | None, Option(help="Default: 64.")] = None,
     seed: Seed = None,
     text_column: TextColumn = "text",
     label_column: LabelColumn = "label",
+    device: Device = "auto",
 ) -> None:
     """Train and calibrate a detector."""
     from srlood.files.candidates import read_further
     from srlood.files.tables import read_columns
-    from srlood.ood.folder import DETECTOR
+    from srlood.persistence import DETECTOR
 
     DETECTOR.check_replaceable(out)
     tables = [read_columns(train[0], text_column, label_column)]
@@ -71,7 +75,7 @@ def fit(
 
     options = given(reject_rate=reject_rate, encoder=encoder, method=method, scorer=scorer)
     options |= given(epochs=epochs, max_length=max_length, batch_size=batch_size, seed=seed)
-    detector = Detector(**options)
+    detector = Detector(**options, device=device)
     detector.fit(texts, labels, (held_out[0], held_out[1]) if held_out else None).save(out)
     typer.echo(f"saved a detector of {len(detector.classes)} classes in {out}", err=True)
 
@@ -86,6 +90,7 @@ def predict(
     output: Output = None,
     text_column: TextColumn = "text",
     keep: Keep = None,
+    device: Device = "auto",
 ) -> None:
     """Label each text, and say whether it is out of distribution."""
     from srlood.files.rowwise import TextFile
@@ -95,7 +100,7 @@ def predict(
 
     from srlood import Detector
 
-    detector = Detector.load(model)
+    detector = Detector.load(model, device)
     judge = partial(detector.predict_chunks, explain=explain)
     texts.write_results(judge, detector.schema(explain), output)
 
@@ -109,6 +114,7 @@ def evaluate(
     report: Annotated[Path | None, Option(help="Write a self-contained .html page.")] = None,
     text_column: TextColumn = "text",
     label_column: LabelColumn = "label",
+    device: Device = "auto",
 ) -> None:
     """Measure a detector on texts that it wasn't fitted on."""
     from srlood.files.tables import read_columns
@@ -120,11 +126,11 @@ def evaluate(
     unknown = texts_in(ood, text_column)
 
     import srlood
-    from srlood.ood.report import write_page
+    from srlood.ood.report import write_report
 
-    evaluation = srlood.evaluate(srlood.Detector.load(model), texts, labels, unknown)
+    evaluation = srlood.evaluate(srlood.Detector.load(model, device), texts, labels, unknown)
     if report:
-        write_page(evaluation, report)
+        write_report(evaluation, report)
     typer.echo(json.dumps(evaluation.to_dict()) if as_json else evaluation)
 
 
@@ -134,6 +140,7 @@ def calibrate(
     file: Annotated[Path | None, Argument(help="Newer texts of the known classes.")] = None,
     reject_rate: Annotated[float | None, Option(help=RATE_HELP)] = None,
     text_column: TextColumn = "text",
+    device: Device = "auto",
 ) -> None:
     """Change a detector's threshold in place, without training."""
     if file is None and reject_rate is None:
@@ -141,10 +148,12 @@ def calibrate(
     texts = texts_in([file], text_column) if file else None
 
     from srlood import Detector
-    from srlood.ood.folder import CALIBRATION
+    from srlood.persistence import DETECTOR
 
-    calibration = Detector.load(model).calibrate(texts, reject_rate).calibration
-    calibration.save(model / CALIBRATION)
+    with DETECTOR.opened(model) as stored:
+        detector = Detector.from_parts(stored.parts, device)
+    calibration = detector.calibrate(texts, reject_rate).calibration
+    stored.replace_calibration(calibration.to_dict())
     rate, count = calibration.reject_rate, len(calibration.scores)
     typer.echo(
         f"{model} now rejects about {100 * rate:g}% of known texts, judging by {count} of them",
@@ -162,6 +171,7 @@ def discover(
     groups: Annotated[int | None, Option(min=1, help="Default: as the texts suggest.")] = None,
     as_json: AsJson = False,
     text_column: TextColumn = "text",
+    device: Device = "auto",
 ) -> None:
     """Group the rejected texts into candidates for new classes."""
     from srlood.files.candidates import SCHEMA
@@ -177,7 +187,7 @@ def discover(
 
     import srlood
 
-    found = srlood.discover(srlood.Detector.load(model), texts, groups)
+    found = srlood.discover(srlood.Detector.load(model, device), texts, groups)
     typer.echo(json.dumps(found.to_dict()) if as_json else found)
     if output:
         write_chunks([found.table], output, SCHEMA)
@@ -186,7 +196,11 @@ def discover(
 
 @app.command()
 def roles(
-    file: Texts, output: Output = None, text_column: TextColumn = "text", keep: Keep = None
+    file: Texts,
+    output: Output = None,
+    text_column: TextColumn = "text",
+    keep: Keep = None,
+    device: Device = "auto",
 ) -> None:
     """Find agents (a0), verbs (v) and patients (a1) in English texts."""
     from srlood.files.rowwise import TextFile
@@ -197,4 +211,4 @@ def roles(
 
     from srlood import RoleTagger
 
-    texts.write_results(partial(map, RoleTagger.pretrained().tag), SCHEMA, output)
+    texts.write_results(partial(map, RoleTagger.pretrained(device=device).tag), SCHEMA, output)

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from srlood.errors import InputError
 from srlood.atomic import check_writable
+from srlood.errors import InputError
 
 FORMATS = "CSV, TSV, JSON Lines, Parquet or xlsx"
 Model = Annotated[Path, Argument(metavar="DIR", help="A saved detector.")]
@@ -19,6 +19,7 @@ Keep = Annotated[
 ]
 LabelColumn = Annotated[str, Option(help="The column of labels.")]
 Encoder = Annotated[str | None, Option(help="A Hugging Face name, or a folder.")]
+Device = Annotated[str, Option(help="Where torch runs: auto, cpu, cuda, cuda:N or mps.")]
 Seed = Annotated[int | None, Option(help="Default: 0.")]
 Validation = Annotated[Path | None, Option(help="Else part of TRAIN is held out.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]

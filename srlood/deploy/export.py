@@ -13,7 +13,7 @@ from srlood.deploy.quantise import quantise
 from srlood.errors import InputError
 from srlood.nn.batching import inference_batches
 from srlood.ood.detector import Detector
-from srlood.ood.model.onnx_classifier import INPUTS, OnnxClassifier, Precision
+from srlood.ood.model.onnx_classifier import OnnxClassifier, Precision
 from srlood.ood.model.torch_classifier import TorchClassifier
 from srlood.ood.scoring.metrics import auroc
 from srlood.text import as_texts, is_blank
@@ -73,16 +73,16 @@ def export(
     `known` texts set its threshold; by default, those that `fit` held out. An int8 one is compared,
     on them and on any `ood` texts, with an fp32 one whose threshold they set.
     """
-    classifier, scoring = detector.parts
+    classifier, decider = detector.classifier, detector.decider
     if not isinstance(classifier, TorchClassifier):
         raise InputError("this detector is an export already: export the one that `fit` made")
-    given = scoring.calibration.texts if known is None else as_texts(known, "known")
+    given = decider.calibration.texts if known is None else as_texts(known, "known")
     unknown = [text for text in as_texts(ood, "ood") if not is_blank(text)]
     # First, so that too few texts fail before the work.
     original = (
         detector
         if known is None
-        else Detector.of(classifier, scoring, detector.roles).calibrate(given)
+        else Detector.of(classifier, decider, detector.roles).calibrate(given)
     )
     model = trace(classifier)
 
@@ -90,9 +90,9 @@ def export(
         parts = (classifier.tokenizer, classifier.classes, classifier.settings)
         calibration = replace(original.calibration, texts=())
         exported = OnnxClassifier(*parts, graph.SerializeToString(), precision)
-        return Detector.of(exported, replace(scoring, calibration=calibration), detector.roles)
+        return Detector.of(exported, replace(decider, calibration=calibration), detector.roles)
 
-    exact, texts = detector_of(model, "fp32"), _sample(scoring.texts["text"].tolist(), 2000)
+    exact, texts = detector_of(model, "fp32"), _sample(decider.texts["text"].tolist(), 2000)
     _check_trace(detector, exact, texts[:32])
     if not int8:
         return exact
@@ -124,8 +124,8 @@ def _spliced(texts: list[str]) -> list[str]:
 def _check_trace(original: Detector, exported: Detector, texts: list[str]) -> None:
     """A trace follows one path through an encoder's code, which may have others."""
     inputs = original.inputs_of(texts)
-    old, new = (d.parts.classifier.extract(inputs) for d in (original, exported))
-    for before, after in zip(old, new, strict=True):
+    old, new = (d.classifier.extract(inputs) for d in (original, exported))
+    for before, after in zip(old[1:], new[1:], strict=True):
         if not np.allclose(before, after, TRACE_TOLERANCE, TRACE_TOLERANCE):
             raise InputError("this encoder gives other results in ONNX, so it can't be exported")
 
@@ -137,4 +137,4 @@ def _batches(detector: Detector, texts: list[str]) -> Iterator[dict[str, np.ndar
     for length in np.unique(lengths):
         rows = np.flatnonzero(lengths == length)
         for places in inference_batches(lengths[rows], "cpu"):
-            yield dict(zip(INPUTS, inputs.collate(rows[places]), strict=True))
+            yield inputs.collate(rows[places])._asdict()

@@ -8,8 +8,8 @@ import onnx
 import torch
 
 from srlood.errors import InputError
-from srlood.ood.model.features import Features
-from srlood.ood.model.onnx_classifier import INPUTS
+from srlood.ood.model.features import VIEWS
+from srlood.ood.model.inputs import Batch
 from srlood.ood.model.torch_classifier import TorchClassifier
 from srlood.roles.annotate import ROLES
 
@@ -30,13 +30,14 @@ def trace(classifier: TorchClassifier) -> onnx.ModelProto:
     example = (ids, ids < 17, torch.ones(2, 7, len(ROLES), dtype=torch.bool))
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it misses torchvision
     try:
-        with warnings.catch_warnings(action="ignore"):
+        # With gradients off, layers take fast paths that ONNX has no operators for.
+        with warnings.catch_warnings(action="ignore"), torch.enable_grad():
             program = torch.onnx.export(
                 network,
                 example,
-                input_names=INPUTS,
-                output_names=Features._fields,
-                dynamic_shapes=[{0: "texts", 1: "tokens"}] * len(INPUTS),
+                input_names=Batch._fields,
+                output_names=VIEWS,
+                dynamic_shapes=[{0: "texts", 1: "tokens"}] * len(Batch._fields),
                 opset_version=21,
                 verbose=False,
             )

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from srlood.atomic import atomic_folder
 from srlood.errors import InputError, extra_needed
 from srlood.files.rowwise import TextFile
 from srlood.ood.detector import Detector
-from srlood.atomic import atomic_folder
 
 # Read when Ray is imported or started: a local cluster stays on loopback, and reports to nobody.
 _LOCAL = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}

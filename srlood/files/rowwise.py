@@ -35,7 +35,8 @@ class TextFile:
 
     def write_results(self, judge: Judge, schema: pa.Schema, output: Path | None) -> None:
         """`schema` is that of the judge's tables."""
-        names, declared = _apart_from(schema.names, self.keep), declared_types(self.path)
+        names = _apart_from(schema.names, self.keep)
+        declared = declared_types(self.path) if names else {}
         types = [declared.get(column_name(name), pa.string()) for name in self.keep]
         convert: Callable[[Any], Any] = as_json_value
         if output and output.suffix.lower() == ".parquet":

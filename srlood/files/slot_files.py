@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
+from srlood.atomic import write_text
 from srlood.bio import Sentence, checked_sentence
 from srlood.errors import InputError
 from srlood.files.conll import read_conll
 from srlood.files.header import column_name
 from srlood.files.tables import json_objects, reading
-from srlood.atomic import write_text
 
 LONGEST_LONE_SENTENCE = 100  # words; beyond it, a file has lost its sentence breaks
 KEYS = ("words", "tokens"), ("tags", "ner_tags")  # the second of each is Hugging Face's

@@ -4,30 +4,32 @@ import logging
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
-from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from srlood.errors import InputError
+from srlood.errors import InputError, extra_needed
 from srlood.files.output import collected
 from srlood.files.tables import in_chunks
+from srlood.ood.evaluation import DetectorEvaluation, evaluate_detector
 from srlood.ood.explain import Explainer, explanation_types
-from srlood.ood.fit_settings import ScoringSettings
-from srlood.ood.folder import CLASSIFIER, DETECTOR, GRAPH, SCORING, TAGGER
-from srlood.ood.model.classifier import Classifier
-from srlood.ood.model.features import Features
-from srlood.ood.model.inputs import Inputs, with_roles
+from srlood.ood.model.classifier import Classifier, load_classifier
+from srlood.ood.model.inputs import Inputs, classifier_tokenizer, with_roles
 from srlood.ood.model.settings import ModelSettings
 from srlood.ood.scoring.calibration import Calibration, check_reachable
-from srlood.ood.scoring.decider import Decider, divide, validation_needed
-from srlood.atomic import atomic_folder
+from srlood.ood.scoring.decider import Decider, Judgement, ScoringSettings, split_calibration
+from srlood.ood.scoring.scorers import Examples
+from srlood.persistence import CLASSIFIER, DETECTOR, SCORING, Parts
+from srlood.roles.annotate import ROLES
 from srlood.roles.stored import StoredTagger
 from srlood.splits import (
     MAX_HELD_OUT_SHARE,
+    TrainingData,
+    class_numbers,
     classes_of,
     distinct,
     labelled_table,
@@ -47,11 +49,6 @@ class DetectorSettings(ModelSettings, ScoringSettings):
     """Everything that `Detector(...)` takes."""
 
 
-class Parts(NamedTuple):
-    classifier: Classifier
-    scoring: Decider
-
-
 class Detector:
     """Fit it on labelled texts; it then labels new ones, and rejects those of no known class.
 
@@ -60,8 +57,8 @@ class Detector:
 
     def __init__(self, **settings: Any) -> None:
         self.settings = DetectorSettings.parse(settings)
-        self._fitted: Parts | None = None
-        self.roles = StoredTagger()
+        self._fitted: tuple[Classifier, Decider] | None = None
+        self.roles = StoredTagger(device=self.settings.device)
         self._explainer: Explainer | None = None
 
     def fit(
@@ -77,7 +74,7 @@ class Detector:
         given = None
         if validation is not None:
             given = labelled_table(*as_pair(validation, "texts, labels"), "validation")
-        needed = validation_needed(settings)
+        needed = settings.validation_needed
         training, held_out = split_validation(table, given, settings.seed, needed)
         if given is None and len(held_out) < needed:
             raise InputError(
@@ -85,23 +82,25 @@ class Detector:
                 f"and so {math.ceil(needed / MAX_HELD_OUT_SHARE)} distinct texts in all; there are "
                 f"{len(distinct(table))}. Add texts, or ask for a higher rate"
             )
-        divide(held_out, settings)  # too few texts should fail now, not after training
+        split_calibration(held_out, settings)  # too few texts should fail now, not after training
         log.info("training on %d texts, with %d held out", len(training), len(held_out))
 
-        # Here, since an export predicts without torch.
-        from srlood.ood.model.torch_classifier import classifier_tokenizer
-        from srlood.ood.model.train import train_classifier
+        with extra_needed("train"):
+            from srlood.ood.model.train import train_classifier
 
         if settings.uses_roles:
             tokenizer, parse = classifier_tokenizer(settings), self.roles.parse
             training, held_out = (with_roles(t, tokenizer, parse) for t in (training, held_out))
-        train_settings = ModelSettings(
-            **settings.model_dump(include=set(ModelSettings.model_fields))
+        own = ModelSettings(**settings.model_dump(include=set(ModelSettings.model_fields)))
+        classifier = train_classifier(TrainingData(training, held_out), own)
+        known, unseen = (
+            Examples(
+                classifier.extract(classifier.inputs(t)),
+                class_numbers(t["label"], classifier.classes),
+            )
+            for t in (training, held_out)
         )
-        classifier = train_classifier(training, held_out, train_settings)
-        parts = [(t, classifier.extract(classifier.inputs(t))) for t in (training, held_out)]
-        scoring = Decider.fit(parts[0], parts[1], classifier.classes, settings)
-        self._fitted = Parts(classifier, scoring)
+        self._fitted = classifier, Decider.fit(known, unseen, settings)
         self._explainer = None
         return self
 
@@ -121,17 +120,18 @@ class Detector:
         yield from self._predict(filter(None, map(as_texts, chunks)), explain)
 
     def _predict(self, chunks: Iterable[list[str]], explain: bool) -> Iterator[pd.DataFrame]:
-        classifier, scoring = self.parts
+        classifier, decider = self.classifier, self.decider
         cut_texts = 0
         for texts in chunks:
-            roles = self.roles_of(texts) if explain else None
+            roles = self.roles_for_hints(texts) if explain else None
             inputs = self.inputs_of(texts, roles)
             cut_texts += inputs.cut_texts
             features = classifier.extract(inputs)
-            columns = self._decide(texts, features)
+            judgement = decider.judge(features)
+            columns = self._verdicts(texts, judgement)
             if explain:
-                self._explainer = self._explainer or Explainer(scoring, classifier.classes)
-                predicted = features.logits.argmax(1).tolist()
+                self._explainer = self._explainer or Explainer(decider, classifier.classes)
+                predicted = judgement.probabilities.argmax(1).tolist()
                 columns["nearest"] = self._explainer.nearest(features)
                 columns["least_familiar"] = self._explainer.least_familiar(roles, predicted)
             yield pd.DataFrame(columns, copy=False)
@@ -141,21 +141,30 @@ class Detector:
         """`roles` spares tagging the texts again."""
         if self.settings.uses_roles and roles is None:
             roles = self.roles_of(texts)
-        return self.parts.classifier.inputs({"text": texts} if roles is None else roles)
+        return self.classifier.inputs({"text": texts} if roles is None else roles)
 
     def roles_of(self, texts: list[str]) -> pd.DataFrame:
         return with_roles(
-            pd.DataFrame({"text": texts}), self.parts.classifier.tokenizer, self.roles.parse
+            pd.DataFrame({"text": texts}), self.classifier.tokenizer, self.roles.parse
         )
 
-    def _decide(self, texts: list[str], features: Features) -> dict[str, Any]:
-        classifier, scoring = self.parts
-        calibration, scores = scoring.calibration, scoring.score(features)
+    def roles_for_hints(self, texts: list[str]) -> pd.DataFrame:
+        """As `roles_of`, but with none found where no tagger can be had."""
+        if self.settings.uses_roles or self.roles.is_available:
+            return self.roles_of(texts)
+        return pd.DataFrame({"text": texts} | {role: [[] for _ in texts] for role in ROLES})
+
+    def _verdicts(self, texts: list[str], judgement: Judgement) -> dict[str, Any]:
+        classifier, calibration, (probabilities, scores) = (
+            self.classifier,
+            self.calibration,
+            judgement,
+        )
         scores[[is_blank(text) for text in texts]] = calibration.scores[-1] + 1
         return {
             "text": texts,
-            "label": [classifier.classes[number] for number in features.logits.argmax(1).tolist()],
-            "confidence": features.probabilities().max(1),
+            "label": [classifier.classes[number] for number in probabilities.argmax(1).tolist()],
+            "confidence": probabilities.max(1),
             "score": scores,
             "p_value": calibration.p_values(scores),
             "is_ood": calibration.rejects(scores),
@@ -168,14 +177,19 @@ class Detector:
         columns = {"text": pa.string(), "label": label, **numbers, "is_ood": pa.bool_()}
         return pa.schema(columns | (explanation_types(label) if explain else {}))
 
+    def evaluate(
+        self, texts: Iterable[str], labels: Iterable[Label], ood: Iterable[str] = ()
+    ) -> DetectorEvaluation:
+        """Texts whose label the detector doesn't know count as unknown, like those of `ood`."""
+        return evaluate_detector(self, texts, labels, ood)
+
     def calibrate(
         self, texts: Iterable[str] | None = None, reject_rate: float | None = None
     ) -> Self:
         """Change the rate, or set the threshold anew from texts of the known classes, or both."""
-        classifier, scoring = self.parts
         rate = self.settings.reject_rate if reject_rate is None else reject_rate
         settings = DetectorSettings.parse(self.settings.model_dump() | {"reject_rate": rate})
-        scores, kept = scoring.calibration.scores, scoring.calibration.texts
+        scores, kept = self.calibration.scores, self.calibration.texts
         if texts is not None:
             given = as_texts(texts)
             usable = self.usable(given)
@@ -185,7 +199,7 @@ class Detector:
             scores, kept = self.predict(usable)["score"].to_numpy(np.float64), ()
         calibration = Calibration.of(scores, settings.reject_rate, kept)
         self.settings = settings
-        self._fitted = Parts(classifier, replace(scoring, calibration=calibration))
+        self._fitted = self.classifier, replace(self.decider, calibration=calibration)
         return self
 
     def usable(self, texts: Sequence[str]) -> list[str]:
@@ -196,67 +210,68 @@ class Detector:
 
     @property
     def classes(self) -> list[Label]:
-        return list(self.parts.classifier.classes)
+        return list(self.classifier.classes)
 
     @property
     def fitted_texts(self) -> pd.DataFrame:
         """The distinct texts that it was fitted on, in the column text."""
-        return self.parts.scoring.texts[["text"]]
+        return self.decider.texts[["text"]]
 
     @property
     def calibration(self) -> Calibration:
-        return self.parts.scoring.calibration
+        return self.decider.calibration
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a complete folder. It replaces an earlier detector, and nothing else."""
-        classifier, scoring = self.parts
-        folder = Path(folder).expanduser()
-        DETECTOR.check_replaceable(folder)
-        with atomic_folder(folder) as draft:
-            classifier.save(draft / CLASSIFIER)
-            scoring.save(draft / SCORING)
-            try:
-                self.roles.save(draft / TAGGER)
-            except InputError as error:  # not worth losing a trained model for
-                log.warning("saved without the role tagger, which explanations need: %s", error)
+        DETECTOR.save(self.to_parts(), folder)
 
     @classmethod
-    def load(cls, folder: str | PathLike[str]) -> Self:
+    def load(cls, folder: str | PathLike[str], device: str = "auto") -> Self:
         """Open a saved detector, an export or a pipeline run. Needs no network."""
-        folder = Path(folder).expanduser()
-        with DETECTOR.opened(folder):
-            classifier, scoring = _load_classifier(folder), Decider.load(folder / SCORING)
-            roles = StoredTagger(folder / TAGGER)
-        if classifier.settings.uses_roles and not (folder / TAGGER).exists():
+        with DETECTOR.opened(folder) as stored:
+            return cls.from_parts(stored.parts, device)
+
+    def to_parts(self) -> Parts:
+        classifier, scoring = self.classifier.to_part(), self.decider.to_part()
+        if self.settings.uses_roles or self.roles.files:
+            scoring = self.roles.added_to(scoring)
+        return {CLASSIFIER: classifier, SCORING: scoring.following(classifier)}
+
+    @classmethod
+    def from_parts(cls, parts: Parts, device: str = "auto") -> Self:
+        classifier = load_classifier(parts[CLASSIFIER], device)
+        roles = StoredTagger.from_part(parts[SCORING], device)
+        if classifier.settings.uses_roles and not roles.files:
             raise InputError(
-                f"{folder} needs roles but has no tagger. A run on AllenNLP's roles can be "
+                "this model needs roles but has no tagger. A run on AllenNLP's roles can be "
                 "evaluated only in the pipeline"
             )
-        return cls.of(classifier, scoring, roles)
+        return cls.of(classifier, Decider.from_part(parts[SCORING]), roles)
 
     @classmethod
-    def of(cls, classifier: Classifier, scoring: Decider, roles: StoredTagger) -> Self:
-        rate = scoring.calibration.reject_rate
-        detector = cls(**classifier.settings.model_dump(), scorer=scoring.scorer, reject_rate=rate)
-        detector._fitted, detector.roles = Parts(classifier, scoring), roles
+    def of(cls, classifier: Classifier, decider: Decider, roles: StoredTagger) -> Self:
+        scorer, rate = decider.scorer.name, decider.calibration.reject_rate
+        detector = cls(**classifier.settings.model_dump(), scorer=scorer, reject_rate=rate)
+        detector._fitted, detector.roles = (classifier, decider), roles
         return detector
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._fitted:
+            return self.from_parts, (self.to_parts(),)
+        return partial(type(self), **self.settings.model_dump()), ()
+
     @property
-    def parts(self) -> Parts:
+    def classifier(self) -> Classifier:
+        return self._checked_fitted()[0]
+
+    @property
+    def decider(self) -> Decider:
+        return self._checked_fitted()[1]
+
+    def _checked_fitted(self) -> tuple[Classifier, Decider]:
         if self._fitted is None:
             raise InputError("this detector isn't fitted: call fit, or use Detector.load")
         return self._fitted
-
-
-def _load_classifier(folder: Path) -> Classifier:
-    """Each kind imports only its own runtime."""
-    if (folder / GRAPH).exists():
-        from srlood.ood.model.onnx_classifier import OnnxClassifier
-
-        return OnnxClassifier.load(folder / CLASSIFIER)
-    from srlood.ood.model.torch_classifier import TorchClassifier
-
-    return TorchClassifier.load(folder / CLASSIFIER)
 
 
 def _check_size(table: pd.DataFrame) -> None:

@@ -4,22 +4,29 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.cluster import AgglomerativeClustering, KMeans
+from sklearn.metrics import pairwise_distances, silhouette_score
 
 from srlood.errors import InputError
 from srlood.files.candidates import SCHEMA
 from srlood.files.tables import in_chunks
 from srlood.ood.detector import Detector
-from srlood.ood.grouping import cluster
 from srlood.ood.model.features import unit
 from srlood.text import Label, checked_column, duplicate_key, is_blank
 
 MAX_REJECTED = 200_000  # distinct texts
 SHOWN = 3  # verbs, phrases and examples of a group
 PARSED = 50  # of a group's most typical texts, for its phrases
+TREE_POINTS = 3000  # Ward's method takes their square in time and memory
+MOST_GROUPS = 200
+LEAST_MEAN_SIZE = 12  # below it, the silhouette rises again, on clumps of paraphrases
+FEW_GROUPS = 10  # that many may be smaller
+COUNTS_TRIED = 25
 _EMPTY = re.compile(
     r"i|me|you|it|we|they|them|this|that|there|what|which|who|one|['’]\w+"
     r"|be|am|is|are|was|were|been|being|do|does|did|have|has|had"
@@ -69,9 +76,7 @@ def discover(detector: Detector, texts: Iterable[str], groups: int | None = None
 
     points = np.empty((0, 0), np.float32)
     for rows in in_chunks(range(len(table))):
-        features = detector.parts.classifier.extract(
-            detector.inputs_of(table["text"][rows].tolist())
-        )
+        features = detector.classifier.extract(detector.inputs_of(table["text"][rows].tolist()))
         # The tuned view knows what tells this domain's classes apart, and the untuned one the rest.
         part = unit(np.hstack([features.tuned, features.untuned]))
         points = points if len(points) else np.empty((len(table), part.shape[1]), np.float32)
@@ -84,7 +89,9 @@ def discover(detector: Detector, texts: Iterable[str], groups: int | None = None
     table = table.sort_values(["group", "typical"], ascending=[True, False], ignore_index=True)
 
     typical = table.groupby("group").head(PARSED)
-    roles = detector.roles_of(typical["text"].tolist()).assign(group=typical["group"].to_numpy())
+    roles = detector.roles_for_hints(typical["text"].tolist()).assign(
+        group=typical["group"].to_numpy()
+    )
     verbs, phrases = (_key_phrases(roles, role) for role in ("v", "a1"))
     candidates = [
         Candidate(
@@ -98,6 +105,33 @@ def discover(detector: Detector, texts: Iterable[str], groups: int | None = None
         for group, rows in table.groupby("group")
     ]
     return Discovery(total, candidates, table.assign(label=None)[SCHEMA.names])
+
+
+def cluster(points: np.ndarray, count: int | None = None) -> np.ndarray:
+    """Each point's group. Ward's tree of a sample is cut where the silhouette is best, or into
+    `count`, and its groups then start k-means on all the points."""
+    sample = points[np.random.default_rng(0).permutation(len(points))[:TREE_POINTS]]
+    most = min(MOST_GROUPS, max(len(sample) // LEAST_MEAN_SIZE, FEW_GROUPS), len(sample) // 3)
+    if (min(count, len(sample)) if count else most) < 2:
+        return np.zeros(len(points), int)
+    counts = (
+        [min(count, len(sample))]
+        if count
+        else np.unique(np.geomspace(2, most, COUNTS_TRIED).round())
+    )
+    with TemporaryDirectory() as cache:  # so that the tree is built once
+        cuts = [
+            AgglomerativeClustering(int(n), memory=cache, compute_full_tree=True).fit_predict(
+                sample
+            )
+            for n in counts
+        ]
+    best = cuts[0]
+    if len(cuts) > 1:
+        distances = pairwise_distances(sample)
+        best = max(cuts, key=lambda cut: silhouette_score(distances, cut, metric="precomputed"))
+    centres = np.stack([sample[best == group].mean(0) for group in np.unique(best)])
+    return KMeans(len(centres), init=centres, n_init=1, max_iter=20).fit_predict(points)
 
 
 def _rejected(detector: Detector, texts: Iterable[str]) -> tuple[int, pd.DataFrame]:

@@ -3,16 +3,19 @@
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from srlood.errors import InputError
-from srlood.ood.detector import Detector
+from srlood.evaluation import Evaluation
 from srlood.ood.scoring import metrics
 from srlood.splits import class_numbers, labelled_table, without
 from srlood.text import Label, as_texts, is_blank
+
+if TYPE_CHECKING:
+    from srlood.ood.detector import Detector
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +38,8 @@ class Estimate(NamedTuple):
     high: float
 
 
-@dataclass(frozen=True, repr=False)
-class Evaluation:
+@dataclass(frozen=True, repr=False, eq=False)
+class DetectorEvaluation(Evaluation):
     metrics: dict[str, Estimate]
     known: pd.DataFrame  # predictions, and the column true_label
     unknown: pd.DataFrame  # predictions
@@ -49,15 +52,19 @@ class Evaluation:
         message = f"{self.training_texts:,} of the known texts were trained on: expect worse"
         return message if self.training_texts else ""
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            **{name: round(e.value, 2) for name, e in self.metrics.items()},
-            "intervals": {n: [round(e.low, 2), round(e.high, 2)] for n, e in self.metrics.items()},
-            "known_texts": len(self.known),
-            "training_texts": self.training_texts,
-            "ood_texts": len(self.unknown),
-            "reject_rate": self.reject_rate,
-        }
+    def __post_init__(self) -> None:
+        self.update(
+            {
+                **{name: round(e.value, 2) for name, e in self.metrics.items()},
+                "intervals": {
+                    n: [round(e.low, 2), round(e.high, 2)] for n, e in self.metrics.items()
+                },
+                "known_texts": len(self.known),
+                "training_texts": self.training_texts,
+                "ood_texts": len(self.unknown),
+                "reject_rate": self.reject_rate,
+            }
+        )
 
     def __repr__(self) -> str:
         lines = [f"{'':15}{'%':>6}  95% interval"]
@@ -68,10 +75,9 @@ class Evaluation:
         return "\n".join([*lines, self.caveat]).rstrip()
 
 
-def evaluate(
-    detector: Detector, texts: Iterable[str], labels: Iterable[Label], ood: Iterable[str] = ()
-) -> Evaluation:
-    """Texts whose label the detector doesn't know count as unknown, like those of `ood`."""
+def evaluate_detector(
+    detector: "Detector", texts: Iterable[str], labels: Iterable[Label], ood: Iterable[str]
+) -> DetectorEvaluation:
     table, classes = labelled_table(texts, labels, "test"), detector.classes
     numbers = class_numbers(table["label"], classes)
     strangers = table[numbers < 0]
@@ -98,7 +104,9 @@ def evaluate(
             figures[metric.__name__] = _estimate(metric, known["score"], unknown["score"])
     calibration = detector.calibration
     seen = len(known) - len(without(known, detector.fitted_texts))
-    return Evaluation(figures, known, unknown, calibration.reject_rate, calibration.threshold, seen)
+    return DetectorEvaluation(
+        figures, known, unknown, calibration.reject_rate, calibration.threshold, seen
+    )
 
 
 def _percent(flags: np.ndarray) -> float:

@@ -4,16 +4,16 @@ import re
 from collections import Counter
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from srlood.ood.model.features import Features
-from srlood.ood.reference import Reference
+from srlood.ood.model.features import Features, unit
 from srlood.ood.scoring.decider import Decider
-from srlood.ood.scoring.scorers import NEIGHBOURS, in_parts, similarities
+from srlood.ood.scoring.neighbours import nearest
 from srlood.roles.annotate import ROLES
 from srlood.text import Label
+
+NEIGHBOURS = 3
 
 
 def explanation_types(label: pa.DataType) -> dict[str, pa.DataType]:
@@ -29,9 +29,9 @@ def _words(text: str) -> list[str]:
 
 
 class Explainer:
-    def __init__(self, scoring: Decider, classes: list[Label]) -> None:
-        self.reference, self.classes = scoring.reference, classes
-        self.texts, self.labels = scoring.texts["text"].tolist(), scoring.texts["class"].tolist()
+    def __init__(self, decider: Decider, classes: list[Label]) -> None:
+        self.embeddings, self.classes = decider.embeddings, classes
+        self.texts, self.labels = decider.texts["text"].tolist(), decider.texts["class"].tolist()
         self.uses: Counter[str] = Counter()
         self.uses_by_class: list[Counter[str]] = [Counter() for _ in classes]
         for text, label in zip(self.texts, self.labels, strict=True):
@@ -40,17 +40,8 @@ class Explainer:
             self.uses_by_class[label].update(words)
 
     def nearest(self, features: Features) -> list[list[dict[str, Any]]]:
-        """For each text, its nearest training texts in the tuned encoder."""
-
-        def search(reference: Reference, texts: Features) -> np.ndarray:
-            distances = -similarities(reference, texts, "tuned")
-            nearest = distances.argpartition(count - 1)[:, :count]
-            order = np.take_along_axis(distances, nearest, 1).argsort()
-            return np.take_along_axis(nearest, order, 1)
-
-        count = min(NEIGHBOURS, len(self.reference["labels"]))
-        neighbours = in_parts(search, self.reference, features)
-        cosines = (self.reference["tuned"][neighbours] * features.tuned[:, None]).sum(2)
+        """For each text, its nearest training texts."""
+        neighbours, cosines = nearest(unit(features.embeddings), self.embeddings, NEIGHBOURS)
         return [
             [
                 {

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from srlood.ood.evaluation import MEANINGS, Evaluation
-from srlood.ood.scoring import metrics
 from srlood.atomic import write_text
+from srlood.ood.evaluation import MEANINGS, DetectorEvaluation
+from srlood.ood.scoring import metrics
 
 MISTAKES_SHOWN = 15
 PLOT = {"width": 400, "height": 220}
 
 
-def write_page(evaluation: Evaluation, path: Path) -> None:
+def write_report(evaluation: DetectorEvaluation, path: Path) -> None:
     known, unknown = evaluation.known, evaluation.unknown
     wrong = known["label"] != known["true_label"]
     mistakes = {"rejected": known[known["is_ood"]].nlargest(MISTAKES_SHOWN, "score")}
@@ -24,9 +24,9 @@ def write_page(evaluation: Evaluation, path: Path) -> None:
         mistakes["accepted"] = unknown[~unknown["is_ood"]].nsmallest(MISTAKES_SHOWN, "score")
     # autoescape keeps users' texts and labels from becoming markup.
     templates = Environment(
-        loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined
+        loader=PackageLoader("srlood.ood", ""), autoescape=True, undefined=StrictUndefined
     )
-    page = templates.get_template("page.html").render(
+    page = templates.get_template("report.html").render(
         evaluation=evaluation,
         meanings=MEANINGS,
         plot=PLOT,
@@ -48,7 +48,7 @@ def _points(x: np.ndarray, y: np.ndarray) -> str:
     return " ".join(f"{across:.1f},{down:.1f}" for across, down in pairs)
 
 
-def _distributions(evaluation: Evaluation) -> dict[str, Any]:
+def _distributions(evaluation: DetectorEvaluation) -> dict[str, Any]:
     groups = {"known": evaluation.known, "unknown": evaluation.unknown}
     counted = metrics.histograms({n: t["score"].to_numpy() for n, t in groups.items() if len(t)})
     edges, shares = np.array(counted["edges"]), counted["shares"]
@@ -63,7 +63,7 @@ def _distributions(evaluation: Evaluation) -> dict[str, Any]:
     }
 
 
-def _trade_off(evaluation: Evaluation) -> dict[str, Any]:
+def _trade_off(evaluation: DetectorEvaluation) -> dict[str, Any]:
     saved = [evaluation.metrics[name].value for name in ("known_rejected", "ood_accepted")]
     right = 40 if saved[0] < 40 else 100  # nobody would reject more known texts than that
     rejected = np.linspace(0, right, 201)

@@ -1,42 +1,55 @@
 """A detector's role tagger, built on first use: most predictions need neither it nor torch."""
 
+import logging
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
-from srlood.layout import damage_named
+from srlood.errors import InputError, extra_needed
+from srlood.persistence import Part, damage_named
 from srlood.roles.frames import Frame
 
 if TYPE_CHECKING:
     from srlood.roles.tagger import RoleTagger
 
+log = logging.getLogger(__name__)
 
+FOLDER = "tagger/"
+
+
+@dataclass(frozen=True, repr=False)
 class StoredTagger:
-    """The copy in `folder` if there is one, and else the built-in tagger."""
+    """The copy in `files` if there is one, and else the built-in tagger."""
 
-    def __init__(self, folder: Path | None = None) -> None:
-        self._folder = folder
-        # Read now, since the folder may be replaced or gone by the time of use.
-        self._files = {file.name: file.read_bytes() for file in folder.glob("*")} if folder else {}
+    files: dict[str, bytes] = field(default_factory=dict)
+    device: str = "auto"
+
+    @classmethod
+    def from_part(cls, part: Part, device: str) -> Self:
+        files = {n.removeprefix(FOLDER): c for n, c in part.files.items() if n.startswith(FOLDER)}
+        return cls(files, device)
+
+    def added_to(self, part: Part) -> Part:
+        files = self.files or self._tagger.to_files()
+        return replace(part, files=part.files | {FOLDER + n: c for n, c in files.items()})
 
     @cached_property
     def _tagger(self) -> "RoleTagger":
-        from srlood.roles.tagger import RoleTagger
+        with extra_needed("train"):
+            from srlood.roles.tagger import RoleTagger
 
-        if not (self._folder and self._files):
-            return RoleTagger.pretrained()
-        with TemporaryDirectory() as scratch, damage_named(self._folder):
-            self.save(copy := Path(scratch, "tagger"))
-            return RoleTagger.load(copy)
+        if not self.files:
+            return RoleTagger.pretrained(device=self.device)
+        with damage_named("the saved role tagger"):
+            return RoleTagger.from_files(self.files, self.device)
+
+    @cached_property
+    def is_available(self) -> bool:
+        try:
+            return self._tagger is not None
+        except InputError as error:
+            log.warning("phrases are left out, since they come from the role tagger: %s", error)
+            return False
 
     def parse(self, sentences: list[list[str]]) -> list[list[Frame]]:
         return self._tagger.parse(sentences)
-
-    def save(self, folder: Path) -> None:
-        if not self._files:
-            self._tagger.save(folder)
-            return
-        folder.mkdir()
-        for name, content in self._files.items():
-            (folder / name).write_bytes(content)

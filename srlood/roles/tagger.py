@@ -1,24 +1,23 @@
 """The built-in role tagger."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import pandas as pd
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load, save
 from tokenizers import Tokenizer
 from tqdm import tqdm
 
 from srlood.nn.device import choose_device, memory_advice
-from srlood.nn.encoders import load_architecture, pretrained_tokenizer, save_architecture
-from srlood.nn.words import MAX_PIECES, WordPieces
+from srlood.nn.encoders import architecture_files, load_architecture
+from srlood.nn.words import WordPieces
 from srlood.persistence import WEIGHTS
 from srlood.roles.annotate import annotate
 from srlood.roles.frames import Frame
 from srlood.roles.network import RoleNetwork
-from srlood.roles.weights import BASE_ENCODER, SHIPPED, load_network
+from srlood.roles.weights import BASE_ENCODER, SHIPPED, base_tokenizer, load_network
 from srlood.text import as_texts
 
 SENTENCES_AT_ONCE = 4096
@@ -33,9 +32,11 @@ class RoleTagger:
 
     @classmethod
     @memory_advice()
-    def pretrained(cls, weights: Path = SHIPPED, base: str = BASE_ENCODER) -> Self:
-        network = load_network(weights, base).to(choose_device())
-        return cls(network, pretrained_tokenizer(base, MAX_PIECES))
+    def pretrained(
+        cls, weights: Path = SHIPPED, base: str = BASE_ENCODER, device: str = "auto"
+    ) -> Self:
+        network = load_network(weights, base).to(choose_device(device))
+        return cls(network, base_tokenizer(base))
 
     def tag(self, texts: Sequence[str]) -> pd.DataFrame:
         """A row per text: text, a0, v and a1, each a list of [start, end) in characters."""
@@ -53,18 +54,16 @@ class RoleTagger:
             frames += self.network.parse(part)
         return frames
 
-    def save(self, folder: Path) -> None:
+    def to_files(self) -> dict[str, bytes]:
         """A complete copy, which loads with no network."""
-        folder.mkdir()
-        save_architecture(self.network.encoder, self.tokenizer, folder)
         weights = {name: tensor.half() for name, tensor in self.network.state_dict().items()}
-        save_file(weights, folder / WEIGHTS)
-        shutil.copyfile(SHIPPED.with_name("NOTICE.md"), folder / "NOTICE.md")
+        files = {WEIGHTS: save(weights), "NOTICE.md": SHIPPED.with_name("NOTICE.md").read_bytes()}
+        return architecture_files(self.network.encoder, self.tokenizer) | files
 
     @classmethod
     @memory_advice()
-    def load(cls, folder: Path) -> Self:
-        encoder, tokenizer = load_architecture(folder)
+    def from_files(cls, files: dict[str, bytes], device: str = "auto") -> Self:
+        encoder, tokenizer = load_architecture(files)
         network = RoleNetwork(encoder)
-        network.load_state_dict(load_file(folder / WEIGHTS))
-        return cls(network.to(choose_device()).eval(), tokenizer)
+        network.load_state_dict(load(files[WEIGHTS]))
+        return cls(network.to(choose_device(device)).eval(), tokenizer)

@@ -4,7 +4,6 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,17 @@ import pandas as pd
 from tokenizers import Tokenizer
 from tqdm import tqdm
 
+from srlood.errors import extra_needed
 from srlood.nn.batching import inference_batches
 from srlood.ood.model.features import Features
-from srlood.ood.model.inputs import Inputs, token_limit
+from srlood.ood.model.inputs import Batch, Inputs, token_limit
 from srlood.ood.model.settings import ModelSettings
-from srlood.persistence import write_manifest
+from srlood.persistence import Part
 from srlood.text import Label
 
 log = logging.getLogger(__name__)
+
+GRAPH = "model.onnx"
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,23 +35,40 @@ class Classifier(ABC):
         roles = table if self.settings.uses_roles else None
         return Inputs(self.tokenizer, list(table["text"]), roles)
 
+    def extract(self, inputs: Inputs) -> Features:
+        return Features(np.array(inputs.texts, object), *self._views(inputs))
+
     def report_cut(self, count: int) -> None:
         if count:
             limit = token_limit(self.tokenizer)
             log.warning("texts longer than the %d tokens that the model reads: %d", limit, count)
 
     @abstractmethod
-    def extract(self, inputs: Inputs) -> Features: ...
+    def _views(self, inputs: Inputs) -> list[np.ndarray]: ...
 
     @abstractmethod
-    def save(self, folder: Path) -> None: ...
+    def to_part(self) -> Part: ...
 
-    def _write_manifest(self, folder: Path, **fields: Any) -> None:
-        write_manifest(folder, classes=self.classes, **fields, settings=self.settings.model_dump())
+    def _part(self, files: dict[str, bytes], **fields: Any) -> Part:
+        settings = self.settings.model_dump(exclude={"device"})
+        return Part({"classes": self.classes, **fields, "settings": settings}, files)
+
+
+def load_classifier(part: Part, device: str = "auto") -> Classifier:
+    """Each kind imports only its own runtime."""
+    settings = ModelSettings.parse(part.fields["settings"] | {"device": device})
+    if GRAPH in part.files:
+        from srlood.ood.model.onnx_classifier import OnnxClassifier
+
+        return OnnxClassifier.from_part(part, settings)
+    with extra_needed("train"):
+        from srlood.ood.model.torch_classifier import TorchClassifier
+
+    return TorchClassifier.from_part(part, settings)
 
 
 def in_batches(
-    step: Callable[..., Sequence[np.ndarray]],
+    step: Callable[[Batch], Sequence[np.ndarray]],
     inputs: Inputs,
     device_type: str,
     rows: np.ndarray | None = None,
@@ -57,11 +76,11 @@ def in_batches(
     """Apply `step` to batches of `inputs`, or of these rows, and return its results in order."""
     rows = np.arange(len(inputs.ids.lengths)) if rows is None else rows
     if len(rows) == 1:  # spares a lone text the bookkeeping, a tenth of its time
-        return list(step(*inputs.collate(rows)))
+        return list(step(inputs.collate(rows)))
     results: list[np.ndarray] = []
     with tqdm(total=len(rows), unit=" texts", leave=False, disable=None, delay=5) as bar:
         for places in inference_batches(inputs.ids.lengths[rows], device_type):
-            outputs = step(*inputs.collate(rows[places]))
+            outputs = step(inputs.collate(rows[places]))
             results = results or [np.empty((len(rows), o.shape[1]), np.float32) for o in outputs]
             for result, output in zip(results, outputs, strict=True):
                 result[places] = output

@@ -1,18 +1,43 @@
 """Texts and their roles as the tokens that a classifier reads."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from tokenizers import Encoding, Tokenizer
+from tokenizers import Encoding, Tokenizer, normalizers
 
+from srlood.errors import extra_needed
 from srlood.nn.batching import Ragged
+from srlood.nn.hub import declared_usage
+from srlood.ood.model.settings import ModelSettings
 from srlood.roles.annotate import ROLES, annotate
 from srlood.roles.frames import Parser
+from srlood.text import ignore_spelling
 
 CHARACTERS_PER_TOKEN = 40  # ten times the usual: what lies beyond isn't worth tokenising
 TEXTS_AT_ONCE = 1024
+
+
+class Batch(NamedTuple):
+    ids: np.ndarray  # (texts, tokens)
+    mask: np.ndarray
+    roles: np.ndarray  # (texts, tokens, 3)
+
+
+def classifier_tokenizer(settings: ModelSettings) -> Tokenizer:
+    """The spelling rules and the encoder's prefix are part of it, and so are saved with it."""
+    with extra_needed("train"):
+        from srlood.nn.encoders import pretrained_tokenizer
+
+    usage = declared_usage(settings.encoder)
+    tokenizer = pretrained_tokenizer(settings.encoder, settings.max_length or usage.max_length)
+    if usage.prefix:
+        own = [tokenizer.normalizer] if tokenizer.normalizer else []
+        tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend(usage.prefix), *own])
+    if settings.ignore_spelling:
+        ignore_spelling(tokenizer)
+    return tokenizer
 
 
 def token_limit(tokenizer: Any) -> int:
@@ -45,7 +70,7 @@ class Inputs:
         self, tokenizer: Tokenizer, texts: Sequence[str], roles: pd.DataFrame | None
     ) -> None:
         ids, offsets = [], []
-        self.cut_texts = 0
+        self.texts, self.cut_texts = texts, 0
         for encoding in _encodings(tokenizer, texts):
             ids.append(np.array(encoding.ids, np.int32))
             self.cut_texts += bool(encoding.overflowing)
@@ -57,10 +82,9 @@ class Inputs:
             overlaps = np.stack([_overlaps(offsets, roles[role]) for role in ROLES], 1)
         self.roles = Ragged(overlaps, self.ids.lengths, self.ids.starts)
 
-    def collate(self, rows: np.ndarray, width: int | None = None) -> tuple[np.ndarray, ...]:
-        """ids and mask (rows, width), and roles (rows, width, 3)."""
+    def collate(self, rows: np.ndarray, width: int | None = None) -> Batch:
         ids, roles = self.ids.padded(rows, width), self.roles.padded(rows, width)
-        return ids, self.ids.mask(rows, width), roles
+        return Batch(ids, self.ids.mask(rows, width), roles)
 
 
 def _overlaps(offsets: list[np.ndarray], spans: pd.Series) -> np.ndarray:

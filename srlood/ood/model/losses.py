@@ -1,4 +1,6 @@
-"""The training losses. Shapes never depend on values, so a GPU never waits for the host."""
+"""The training losses. Shapes never depend on values, so a step can be replayed as a CUDA graph."""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -7,6 +9,13 @@ from torch.nn import functional as F
 from srlood.nn.contrastive import class_pairs, contrastive_loss, mean_over, row_means
 from srlood.ood.model.network import Network, RoleHead
 from srlood.ood.model.settings import METHODS, ModelSettings
+
+
+class LabelledBatch(NamedTuple):
+    ids: Tensor  # (texts, tokens)
+    mask: Tensor
+    roles: Tensor  # (texts, tokens, 3)
+    labels: Tensor  # (texts,)
 
 
 def margin_loss(features: Tensor, labels: Tensor) -> Tensor:
@@ -38,14 +47,8 @@ def masking_loss(
     return row_means(losses[None], present.any(1)[None])[0]
 
 
-def total_loss(
-    network: Network,
-    settings: ModelSettings,
-    ids: Tensor,
-    mask: Tensor,
-    roles: Tensor,
-    labels: Tensor,
-) -> Tensor:
+def total_loss(network: Network, settings: ModelSettings, batch: LabelledBatch) -> Tensor:
+    ids, mask, roles, labels = batch
     method = METHODS[settings.method]
     states = network.encoder(ids, mask)[-1]
     logits, features = network.head(states, mask, roles)

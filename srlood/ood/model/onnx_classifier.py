@@ -2,21 +2,17 @@
 
 import os
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
 import onnxruntime
 from tokenizers import Tokenizer
 
-from srlood.ood.folder import GRAPH
-from srlood.ood.model.classifier import Classifier, in_batches
-from srlood.ood.model.features import Features
+from srlood.ood.model.classifier import GRAPH, Classifier, in_batches
 from srlood.ood.model.inputs import Inputs
 from srlood.ood.model.settings import ModelSettings
-from srlood.persistence import TOKENIZER, read_manifest
+from srlood.persistence import TOKENIZER, Part
 
-INPUTS = ("ids", "mask", "roles")
 Precision = Literal["fp32", "int8"]
 
 
@@ -34,26 +30,17 @@ class OnnxClassifier(Classifier):
         session = cpu_session(self.graph, options)
         object.__setattr__(self, "session", session)
 
-    def extract(self, inputs: Inputs) -> Features:
-        def step(*arrays: np.ndarray) -> list[np.ndarray]:
-            return list(self.session.run(None, dict(zip(INPUTS, arrays, strict=True))))
+    def _views(self, inputs: Inputs) -> list[np.ndarray]:
+        return in_batches(lambda batch: self.session.run(None, batch._asdict()), inputs, "cpu")
 
-        return Features(*in_batches(step, inputs, "cpu"))
-
-    def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / GRAPH.name).write_bytes(self.graph)
-        self.tokenizer.save(str(folder / TOKENIZER))
-        self._write_manifest(folder, precision=self.precision)
+    def to_part(self) -> Part:
+        files = {GRAPH: self.graph, TOKENIZER: self.tokenizer.to_str().encode()}
+        return self._part(files, precision=self.precision)
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        manifest, tokenizer = read_manifest(folder), Tokenizer.from_file(str(folder / TOKENIZER))
-        settings, graph = (
-            ModelSettings.parse(manifest["settings"]),
-            (folder / GRAPH.name).read_bytes(),
-        )
-        return cls(tokenizer, manifest["classes"], settings, graph, manifest["precision"])
+    def from_part(cls, part: Part, settings: ModelSettings) -> Self:
+        tokenizer, fields = Tokenizer.from_buffer(part.files[TOKENIZER]), part.fields
+        return cls(tokenizer, fields["classes"], settings, part.files[GRAPH], fields["precision"])
 
 
 def cpu_session(

@@ -31,7 +31,7 @@ METHODS: dict[MethodName, Method] = {
 class ModelSettings(TrainConfig):
     method: MethodName = "proto"
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    max_length: int = Field(256, ge=8)  # tokens
+    max_length: int | None = Field(None, ge=8)  # tokens; None takes what the encoder declares
     ignore_spelling: bool = True
     frozen_share: float = Field(0.5, ge=0, lt=1)  # of the encoder's layers, from the bottom
     encoder_dropout: bool = False

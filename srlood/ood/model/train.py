@@ -13,14 +13,15 @@ from torch.nn import functional as F
 from srlood.nn.batching import bucket_width
 from srlood.nn.device import choose_device, device_of, memory_advice, mixed_precision, seeded
 from srlood.nn.encoders import pretrained_encoder
+from srlood.nn.hub import declared_usage
 from srlood.nn.training import Task, train
-from srlood.ood.model.inputs import Inputs
-from srlood.ood.model.losses import total_loss
-from srlood.ood.model.network import Network, PrototypeHead
-from srlood.ood.model.settings import ModelSettings
-from srlood.ood.model.torch_classifier import TorchClassifier, classifier_tokenizer
-from srlood.ood.twin import TwinEncoder
-from srlood.splits import class_numbers, classes_of
+from srlood.ood.model.inputs import Inputs, classifier_tokenizer
+from srlood.ood.model.losses import LabelledBatch, total_loss
+from srlood.ood.model.network import Network, PrototypeHead, TwinEncoder
+from srlood.ood.model.settings import METHODS, ModelSettings
+from srlood.ood.model.torch_classifier import TorchClassifier
+from srlood.splits import TrainingData, class_numbers, classes_of
+from srlood.text import Label
 
 log = logging.getLogger(__name__)
 
@@ -28,48 +29,50 @@ TEXTS_PER_CENTROID = 64
 
 
 def train_classifier(
-    training: pd.DataFrame,
-    validation: pd.DataFrame,
-    settings: ModelSettings,
-    checkpoint: Path | None = None,
+    data: TrainingData, settings: ModelSettings, checkpoint: Path | None = None
 ) -> TorchClassifier:
-    """Both tables have the columns text and label and, for the role methods, a0, v and a1."""
-    classifier, task = prepare(training, validation, settings)
+    classifier, task = prepare(data, settings)
     train(task, settings, checkpoint)
     return classifier
 
 
 @memory_advice()
-def prepare(
-    training: pd.DataFrame, validation: pd.DataFrame, settings: ModelSettings
-) -> tuple[TorchClassifier, Task]:
-    """An untrained classifier, and the task of training it."""
-    classes = classes_of(training)
+def untrained_classifier(classes: list[Label], settings: ModelSettings) -> TorchClassifier:
+    device, pooling = choose_device(settings.device), declared_usage(settings.encoder).pooling
+    reads_first_token = pooling == "cls" or METHODS[settings.method].head in ("cls", "roles")
     with seeded(settings.seed):
-        encoder = pretrained_encoder(settings.encoder)
+        encoder = pretrained_encoder(settings.encoder, first_token=reads_first_token)
         twin = TwinEncoder.for_training(encoder, settings.frozen_share, settings.encoder_dropout)
-        network = Network(twin, len(classes), settings).to(choose_device()).eval()
-    classifier = TorchClassifier(classifier_tokenizer(settings), classes, settings, network)
-    inputs, held_out = classifier.inputs(training), classifier.inputs(validation)
+        network = Network(twin, len(classes), settings, pooling).to(device).eval()
+    return TorchClassifier(classifier_tokenizer(settings), classes, settings, network)
+
+
+def prepare(data: TrainingData, settings: ModelSettings) -> tuple[TorchClassifier, Task]:
+    """An untrained classifier, and the task of training it."""
+    classes = classes_of(data.training)
+    classifier = untrained_classifier(classes, settings)
+    network, (inputs, held_out) = classifier.network, map(classifier.inputs, data)
     classifier.report_cut(inputs.cut_texts + held_out.cut_texts)
     _check_readable(classifier, inputs)
-    labels = class_numbers(training["label"], classes)
-    held_out_labels = class_numbers(validation["label"], classes)
+    labels, held_out_labels = (class_numbers(table["label"], classes) for table in data)
     if isinstance(network.head, PrototypeHead):
         network.head.prototypes.data.copy_(_centroids(classifier, inputs, labels))
     longest = int(inputs.ids.lengths.max())
+    as_graphs = settings.cuda_graphs and device_of(network).type == "cuda"
 
-    def collate(rows: np.ndarray) -> tuple[Tensor, ...]:
+    def collate(rows: np.ndarray) -> LabelledBatch:
         width = int(inputs.ids.lengths[rows].max())
-        arrays = inputs.collate(rows, bucket_width(width, longest) if settings.compile else width)
-        return tuple(map(torch.from_numpy, (*arrays, labels[rows])))
+        arrays = inputs.collate(rows, bucket_width(width, longest) if as_graphs else width)
+        return LabelledBatch(*map(torch.from_numpy, (*arrays, labels[rows])))
 
     def accuracy() -> float:
         logits, _ = classifier.run(network.classify, held_out)
         return 100 * float(np.mean(logits.argmax(1) == held_out_labels))
 
     loss = partial(total_loss, network, settings)
-    return classifier, Task(network, encoder, inputs.ids.lengths, collate, loss, accuracy)
+    return classifier, Task(
+        network, network.encoder.tuned, inputs.ids.lengths, collate, loss, accuracy
+    )
 
 
 def _check_readable(classifier: TorchClassifier, inputs: Inputs) -> None:

@@ -3,13 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from srlood.errors import InputError
-from srlood.atomic import read_json, write_json
 
 
 def texts_needed(reject_rate: float) -> int:
@@ -51,11 +49,10 @@ class Calibration:
         """Scores above this are rejected."""
         return float(self.scores[~self.rejects(self.scores)][-1])
 
-    def save(self, path: Path) -> None:
+    def to_dict(self) -> dict[str, Any]:
         scores, texts = self.scores.tolist(), list(self.texts)
-        write_json(path, {"reject_rate": self.reject_rate, "scores": scores, "texts": texts})
+        return {"reject_rate": self.reject_rate, "scores": scores, "texts": texts}
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        saved = read_json(path)
-        return cls.of(np.array(saved["scores"]), saved["reject_rate"], saved.get("texts", ()))
+    def from_dict(cls, saved: dict[str, Any]) -> Self:
+        return cls(np.array(saved["scores"]), saved["reject_rate"], saved["texts"])

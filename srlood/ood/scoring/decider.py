@@ -1,100 +1,127 @@
-"""The fitted scorers, the texts that they were fitted on, and the calibrated threshold."""
+"""Features to verdicts: a fitted scorer, the texts that it was fitted on, and the threshold."""
 
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Self
+from io import BytesIO
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from safetensors.numpy import load_file, save_file
+import pyarrow.parquet as pq
+from pydantic import field_validator
+from safetensors.numpy import load, save
 
-from srlood.ood.fit_settings import ScorerName, ScoringSettings
-from srlood.ood.folder import CALIBRATION, REFERENCE, TEXTS
-from srlood.ood.model.features import Features
-from srlood.ood.reference import PER_TEXT, Reference, fit_reference
+from srlood.ood.model.features import Features, unit
 from srlood.ood.scoring.calibration import Calibration, check_reachable, texts_needed
-from srlood.ood.scoring.scorers import FITTED_ON_VALIDATION, SCORERS, in_parts
-from srlood.persistence import read_manifest, write_manifest
-from srlood.splits import class_numbers, distinct
-from srlood.text import Label
+from srlood.ood.scoring.fused import Fused
+from srlood.ood.scoring.scorers import SCORERS, Examples, Scorer, softmax
+from srlood.persistence import Part
+from srlood.settings import Settings
+from srlood.splits import distinct
+
+TEXTS, EMBEDDINGS = "texts.parquet", "embeddings.safetensors"
 
 
-def validation_needed(settings: ScoringSettings) -> int:
-    return texts_needed(settings.reject_rate) * (
-        2 if settings.scorer in FITTED_ON_VALIDATION else 1
-    )
+class ScoringSettings(Settings):
+    scorer: str = Fused.name  # the one that decides
+    reject_rate: float = 0.05
+
+    @field_validator("scorer")
+    @classmethod
+    def _exists(cls, scorer: str) -> str:
+        if scorer not in SCORERS:
+            raise ValueError(f"must be one of {', '.join(map(repr, SCORERS))}, not {scorer!r}")
+        return scorer
+
+    @field_validator("reject_rate")
+    @classmethod
+    def _is_a_share(cls, rate: float) -> float:
+        if not 0 < rate < 1:
+            raise ValueError(f"must be over 0 and less than 1, not {rate:g}: 0.05 means 5%")
+        return rate
+
+    @property
+    def validation_needed(self) -> int:
+        return texts_needed(self.reject_rate) * (1 + SCORERS[self.scorer].fits_on_validation)
 
 
-def divide(validation: pd.DataFrame, settings: ScoringSettings) -> tuple[np.ndarray, np.ndarray]:
-    """The rows for `maha` and `cosine`, and the rows that calibrate the deciding scorer."""
+def split_calibration(
+    validation: pd.DataFrame, settings: ScoringSettings
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that scorers may be fitted on, and the rows that calibrate the deciding one."""
     fitting = calibrating = distinct(validation)
-    if settings.scorer in FITTED_ON_VALIDATION:  # it would match each text to itself
+    if SCORERS[settings.scorer].fits_on_validation:  # it would match each text to itself
         fitting, calibrating = np.array_split(np.random.default_rng(0).permutation(fitting), 2)
     check_reachable(settings.reject_rate, len(calibrating))
     return fitting, calibrating
 
 
+class Judgement(NamedTuple):
+    probabilities: np.ndarray  # (texts, classes)
+    scores: np.ndarray
+
+
 @dataclass(frozen=True, repr=False)
 class Decider:
-    scorer: ScorerName
-    reference: Reference
-    # text and class number: the training texts in the reference's order, then any validation
-    # texts that the deciding scorer was fitted on. None of them may calibrate it.
+    scorer: Scorer
+    # text and class number: the training texts, then any validation texts that the scorer was
+    # fitted on. None of them may calibrate it.
     texts: pd.DataFrame
+    embeddings: np.ndarray  # of the training texts, for explanations
     calibration: Calibration
 
     @classmethod
-    def fit(
-        cls,
-        training: tuple[pd.DataFrame, Features],
-        validation: tuple[pd.DataFrame, Features],
-        classes: list[Label],
-        settings: ScoringSettings,
-    ) -> Self:
-        def take(
-            table: pd.DataFrame, features: Features, rows: np.ndarray
-        ) -> tuple[pd.DataFrame, Features, np.ndarray]:
-            numbers = class_numbers(table["label"].iloc[rows], classes)
-            order = numbers.argsort(stable=True)
-            rows, numbers = rows[order], numbers[order]
-            texts = pd.DataFrame({"text": table["text"].to_numpy()[rows], "class": numbers})
-            return texts, features.take(rows), numbers
+    def fit(cls, training: Examples, validation: Examples, settings: ScoringSettings) -> Self:
+        kind = SCORERS[settings.scorer]
+        _, calibrating = split_calibration(_table(validation), settings)
+        known, own = (for_fitting(k, training, validation, settings) for k in (Scorer, kind))
+        scorer, held_out = kind.fit(own), validation.features.take(calibrating)
+        texts = pd.concat(
+            map(_table, [known, own] if kind.fits_on_validation else [known]), ignore_index=True
+        )
+        calibration = Calibration.of(
+            scorer.score(held_out).astype(float), settings.reject_rate, held_out.texts.tolist()
+        )
+        return cls(
+            scorer,
+            texts.rename(columns={"label": "class"}),
+            unit(known.features.embeddings),
+            calibration,
+        )
 
-        fitting, calibrating = divide(validation[0], settings)
-        # Without copies, or a repeated text would be all of its own neighbours.
-        texts, features, labels = take(*training, distinct(training[0], per_class=True))
-        held_texts, held_features, held_labels = take(*validation, fitting)
-        reference = fit_reference(features, labels, held_features, held_labels)
-        if settings.scorer in FITTED_ON_VALIDATION:
-            texts = pd.concat([texts, held_texts], ignore_index=True)
-        scores = _scores(settings.scorer, reference, validation[1].take(calibrating))
-        kept = validation[0]["text"].iloc[calibrating].tolist()
-        calibration = Calibration.of(scores, settings.reject_rate, kept)
-        return cls(settings.scorer, reference, texts, calibration)
+    def judge(self, features: Features) -> Judgement:
+        return Judgement(softmax(features.logits), self.scorer.score(features).astype(float))
 
-    def score(self, features: Features, scorer: ScorerName | None = None) -> np.ndarray:
-        return _scores(scorer or self.scorer, self.reference, features)
-
-    def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        # safetensors writes an array's memory as it lies, whatever its strides.
-        arrays = {name: np.ascontiguousarray(array) for name, array in self.reference.items()}
-        save_file(arrays, folder / REFERENCE.name)
-        self.texts.to_parquet(folder / TEXTS.name)
-        self.calibration.save(folder / CALIBRATION.name)
-        write_manifest(folder, scorer=self.scorer)
+    def to_part(self) -> Part:
+        arrays, constants = self.scorer.state()
+        files = {
+            "scorer.safetensors": arrays,
+            TEXTS: self.texts.to_parquet(),
+            EMBEDDINGS: save({"embeddings": self.embeddings}),
+        }
+        fields = {"scorer": self.scorer.name, "constants": constants}
+        return Part(fields, files, self.calibration.to_dict())
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        scorer, reference = read_manifest(folder)["scorer"], load_file(folder / REFERENCE.name)
-        texts = pd.read_parquet(folder / TEXTS.name)
-        # The format lets training texts come in any order, and scorers want them by class.
-        order = reference["labels"].argsort(stable=True)
-        for name in PER_TEXT:
-            reference[name] = reference[name][order]
-        texts = texts.iloc[np.r_[order, len(order) : len(texts)]].reset_index(drop=True)
-        return cls(scorer, reference, texts, Calibration.load(folder / CALIBRATION.name))
+    def from_part(cls, part: Part) -> Self:
+        kind = SCORERS[part.fields["scorer"]]
+        return cls(
+            kind.from_state(part.files["scorer.safetensors"], part.fields["constants"]),
+            pq.ParquetFile(BytesIO(part.files[TEXTS])).read().to_pandas(),
+            load(part.files[EMBEDDINGS])["embeddings"],
+            Calibration.from_dict(part.calibration),
+        )
 
 
-def _scores(scorer: ScorerName, reference: Reference, features: Features) -> np.ndarray:
-    return in_parts(SCORERS[scorer], reference, features).astype(float)
+def for_fitting(
+    kind: type[Scorer], training: Examples, validation: Examples, settings: ScoringSettings
+) -> Examples:
+    """Class by class and without copies, or a repeated text would be all of its own neighbours."""
+    if kind.fits_on_validation:
+        examples, rows = validation, split_calibration(_table(validation), settings)[0]
+    else:
+        examples, rows = training, distinct(_table(training), per_class=True)
+    return examples.take(rows[examples.labels[rows].argsort(stable=True)])
+
+
+def _table(examples: Examples) -> pd.DataFrame:
+    return pd.DataFrame({"text": examples.features.texts, "label": examples.labels})
