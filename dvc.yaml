@@ -1,4 +1,5 @@
-# Each stage lists the files that decide its result, so editing a scorer retrains nothing.
+# A stage depends on its script, its data, the parameter code, and the folders and top-level modules
+# that these import. tests/test_stage_deps.py names any that are missing.
 stages:
   download:
     matrix: &datasets
@@ -8,20 +9,38 @@ stages:
       - stages/download.py
       - data/sample
       - data/own
-      - srlood/data/sources.csv
-      - srlood/data/header.py
-      - srlood/data/archives.py
-      - srlood/data/benchmark.py
-      - srlood/data/cells.py
-      - srlood/data/corpora.py
-      - srlood/data/spelling.py
-      - srlood/data/splits.py
-      - srlood/data/tables.py
+      - stages/params.py
+      - research/params.py
+      - research/data
+      - srlood/files
+      - srlood/ood/model/settings.py
+      - srlood/atomic.py
+      - srlood/errors.py
+      - srlood/settings.py
+      - srlood/splits.py
+      - srlood/text.py
     params:
       - datasets.${item.dataset}
       - run.download
     outs:
       - data/texts/${item.dataset}
+
+  checksum:
+    cmd: python -m stages.checksum
+    deps:
+      - stages/checksum.py
+      - models/own
+      - stages/params.py
+      - research/params.py
+      - srlood/ood/model/settings.py
+      - srlood/errors.py
+      - srlood/settings.py
+    params:
+      - annotate.archive
+      - run.methods
+      - run.train.encoder
+    outs:
+      - data/checksums
 
   annotate:
     matrix: *datasets
@@ -29,20 +48,19 @@ stages:
     deps:
       - stages/annotate.py
       - data/texts/${item.dataset}
-      - srlood/batching.py
-      - srlood/data/spelling.py
-      - srlood/encoders.py
-      - srlood/ood/classifier.py
-      - srlood/ood/inputs.py
-      - srlood/roles/allennlp.py
-      - srlood/roles/allennlp_worker.py
-      - srlood/roles/annotate.py
-      - srlood/roles/frames.py
-      - srlood/roles/network.py
-      - srlood/roles/sentences.py
-      - srlood/roles/tagger.py
-      - srlood/roles/weights
-      - srlood/words.py
+      - data/checksums
+      - stages/params.py
+      - research/params.py
+      - research/roles
+      - srlood/files
+      - srlood/nn
+      - srlood/ood/model
+      - srlood/roles
+      - srlood/atomic.py
+      - srlood/errors.py
+      - srlood/persistence.py
+      - srlood/settings.py
+      - srlood/text.py
     params:
       - annotate
       # These decide how much of a text the model reads.
@@ -62,25 +80,20 @@ stages:
       - stages/train.py
       - data/texts/${item.dataset}/train.parquet
       - data/texts/${item.dataset}/validation.parquet
-      - data/roles/${item.dataset}/train.parquet
-      - data/roles/${item.dataset}/validation.parquet
-      - srlood/batching.py
-      - srlood/contrast.py
-      - srlood/data/cells.py
-      - srlood/data/spelling.py
-      - srlood/data/splits.py
-      - srlood/encoders.py
-      - srlood/hardware.py
-      - srlood/ood/classifier.py
-      - srlood/ood/extractor.py
-      - srlood/ood/inputs.py
-      - srlood/ood/losses.py
-      - srlood/ood/model.py
-      - srlood/ood/settings.py
-      - srlood/ood/train.py
-      - srlood/ood/twin.py
+      - data/texts/${item.dataset}/unknown.parquet
+      - data/roles/${item.dataset}/${item.method.name}.txt
+      - data/checksums/encoder.txt
+      - stages/params.py
+      - research/params.py
+      - srlood/nn
+      - srlood/ood/model
+      - srlood/roles
+      - srlood/atomic.py
+      - srlood/errors.py
+      - srlood/persistence.py
       - srlood/settings.py
-      - srlood/training.py
+      - srlood/splits.py
+      - srlood/text.py
     params:
       - run.train
       - run.mask_default
@@ -96,16 +109,19 @@ stages:
       - data/texts/${item.dataset}
       - data/roles/${item.dataset}
       - models/${item.dataset}-${item.method.name}-${item.seed}/classifier
-      - srlood/batching.py
-      - srlood/contrast.py
-      - srlood/encoders.py
-      - srlood/hardware.py
-      - srlood/ood/classifier.py
-      - srlood/ood/extractor.py
-      - srlood/ood/features.py
-      - srlood/ood/inputs.py
-      - srlood/ood/model.py
-      - srlood/ood/twin.py
+      - stages/params.py
+      - research/params.py
+      - research/data
+      - srlood/files
+      - srlood/nn
+      - srlood/ood/model
+      - srlood/roles
+      - srlood/atomic.py
+      - srlood/errors.py
+      - srlood/persistence.py
+      - srlood/settings.py
+      - srlood/splits.py
+      - srlood/text.py
     outs:
       - data/features/${item.dataset}-${item.method.name}-${item.seed}
 
@@ -116,18 +132,22 @@ stages:
       - stages/fit.py
       - data/texts/${item.dataset}/train.parquet
       - data/texts/${item.dataset}/validation.parquet
+      - data/texts/${item.dataset}/unknown.parquet
       - data/features/${item.dataset}-${item.method.name}-${item.seed}/train.safetensors
       - data/features/${item.dataset}-${item.method.name}-${item.seed}/validation.safetensors
-      - srlood/data/spelling.py
-      - srlood/data/splits.py
-      - srlood/ood/calibration.py
-      - srlood/ood/features.py
-      - srlood/ood/fit_settings.py
-      - srlood/ood/reference.py
-      - srlood/ood/scorers.py
-      - srlood/ood/scoring.py
-      - srlood/roles/tagger.py
-      - srlood/roles/weights
+      - models/${item.dataset}-${item.method.name}-${item.seed}/classifier
+      - stages/params.py
+      - research/params.py
+      - srlood/nn
+      - srlood/ood/model
+      - srlood/ood/scoring
+      - srlood/roles
+      - srlood/atomic.py
+      - srlood/errors.py
+      - srlood/persistence.py
+      - srlood/settings.py
+      - srlood/splits.py
+      - srlood/text.py
     params:
       - fit
       - annotate.backend
@@ -139,22 +159,25 @@ stages:
     cmd: python -m stages.evaluate ${item.dataset}-${item.method.name}-${item.seed}
     deps:
       - stages/evaluate.py
-      - data/texts/${item.dataset}/train.parquet
-      - data/texts/${item.dataset}/test.parquet
-      - data/texts/${item.dataset}/ood.parquet
-      - data/features/${item.dataset}-${item.method.name}-${item.seed}/test.safetensors
-      - data/features/${item.dataset}-${item.method.name}-${item.seed}/ood.safetensors
+      - data/texts/${item.dataset}
+      - data/features/${item.dataset}-${item.method.name}-${item.seed}
       - models/${item.dataset}-${item.method.name}-${item.seed}/scoring
-      - models/${item.dataset}-${item.method.name}-${item.seed}/classifier/manifest.json
-      - srlood/data/splits.py
-      - srlood/ood/calibration.py
-      - srlood/ood/features.py
-      - srlood/ood/habits.py
-      - srlood/ood/metrics.py
-      - srlood/ood/reference.py
-      - srlood/ood/results.py
-      - srlood/ood/scorers.py
-      - srlood/ood/scoring.py
+      - stages/params.py
+      - research/params.py
+      - research/reports
+      - srlood/nn
+      - srlood/ood/model
+      - srlood/ood/scoring
+      - srlood/roles
+      - srlood/atomic.py
+      - srlood/errors.py
+      - srlood/persistence.py
+      - srlood/settings.py
+      - srlood/splits.py
+      - srlood/text.py
+      - stages/fit.py
+    params:
+      - fit
     outs:
       - data/results/${item.dataset}-${item.method.name}-${item.seed}.json
 
@@ -163,9 +186,13 @@ stages:
     deps:
       - stages/report.py
       - data/results
-      - srlood/reports/published.csv
-      - srlood/reports/study.py
-      - srlood/reports/tables.py
+      - stages/params.py
+      - research/params.py
+      - research/reports
+      - srlood/ood/model/settings.py
+      - srlood/atomic.py
+      - srlood/errors.py
+      - srlood/settings.py
     params:
       - run.datasets
       - run.methods

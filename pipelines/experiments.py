@@ -14,8 +14,9 @@ import torch
 import typer
 from dvc.repo import Repo
 
-from srlood.errors import InputError, plain_messages
+from research.params import OWN_MODELS
 from srlood.atomic import write_text
+from srlood.errors import InputError, plain_messages
 from stages.params import load_params
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)
@@ -24,7 +25,10 @@ SWEEP = Path("metrics/sweep.csv")
 WORKER_PATIENCE = 120  # seconds
 
 Preset = Annotated[str, typer.Argument(help="A preset of params.yaml, or `run` as it stands.")]
-Devices = Annotated[str | None, typer.Option(help="Such as 0,1 or cpu,cpu. Default: every GPU.")]
+Devices = Annotated[
+    str | None,
+    typer.Option(help="Such as 0,1 or cpu,cpu. Default: run.train.device, or else every GPU."),
+]
 Overrides = Annotated[list[str] | None, typer.Option("-S", help="As for `dvc exp run`.")]
 Pull = Annotated[bool, typer.Option("--pull", help="Take finished stages from the DVC remote.")]
 
@@ -84,26 +88,41 @@ def _prepare(preset: str, overrides: list[str], pull: bool) -> None:
     _dvc("exp", "run", "annotate", *_options(switch + overrides, pull))
 
 
+def worker_gpus(devices: str | None, setting: str) -> list[str | None]:
+    """CUDA_VISIBLE_DEVICES for each worker, given --devices and the `device` setting.
+
+    It is None where the setting names one device, whose number must keep its meaning.
+    """
+    if not devices:
+        if setting not in ("auto", "cuda"):
+            return ["" if setting == "cpu" else None]
+        gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
+        return [*(gpus or ",".join(map(str, range(torch.cuda.device_count())))).split(",")]
+    kinds = {"cpu" if device == "cpu" else "cuda" for device in devices.split(",")}
+    if setting != "auto" and kinds != {setting}:
+        raise InputError(
+            f"--devices {devices} conflicts with run.train.device, which is {setting}: set that "
+            "to auto, or leave out --devices"
+        )
+    return ["" if device == "cpu" else device for device in devices.split(",")]
+
+
 def _run_queue(jobs: list[list[str]], devices: str | None, pull: bool) -> list[str]:
     """Run an experiment for each list of overrides, and return their names."""
+    workers = worker_gpus(devices, load_params().run.train.device)[: len(jobs)]
     names = [f"job-{uuid4().hex[:8]}" for _ in jobs]
-    # Queued experiments see only what git tracks, so users' own tables are copied in.
-    untracked = ["git", "ls-files", "--others", "--directory", "-z", "data/own"]
+    # Queued experiments see only what git tracks, so users' own tables and models are copied in.
+    untracked = ["git", "ls-files", "--others", "--directory", "-z", "data/own", str(OWN_MODELS)]
     copies = [
         f"--copy-paths={p}" for p in subprocess.check_output(untracked, text=True).split("\0") if p
     ]
     for name, job in zip(names, jobs, strict=True):
         _dvc("exp", "run", "--queue", "--name", name, *copies, *_options(job, pull))
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    gpus = visible or ",".join(map(str, range(torch.cuda.device_count())))
-    workers = (devices or gpus or "cpu").split(",")[: len(jobs)]
     with Repo() as repo:
         queue = repo.experiments.celery_queue
-        for count, device in enumerate(workers, 1):
-            environment = {
-                "CUDA_VISIBLE_DEVICES": "" if device == "cpu" else device,
-                "OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // len(workers))),
-            }
+        threads = {"OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // len(workers)))}
+        for count, gpu in enumerate(workers, 1):
+            environment = threads | ({} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu})
             _dvc("queue", "start", "-j", str(count), environment=environment)
             # Until it answers, the next call would start it again, on the next device.
             deadline = time.monotonic() + WORKER_PATIENCE

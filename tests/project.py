@@ -34,13 +34,22 @@ class Project:
     def copy(self, folder):
         return Project(shutil.copytree(self.folder, folder))
 
+    def append(self, file, text="# edited\n"):
+        with (self.folder / file).open("a") as opened:
+            opened.write(text)
+
+    def stale(self, pipeline="dvc.yaml"):
+        """The stages that DVC would run first. Asking is much cheaper than running them."""
+        changes = json.loads(self.run("dvc", "status", "--json", pipeline))
+        return {name.split(":")[-1].split("@")[0] for name in changes}
+
     def summary(self):
         return json.loads((self.folder / "metrics/summary.json").read_text())
 
 
 def new_project(folder):
     project = Project(folder)
-    for name in ("srlood", "stages", "pipelines", "data/sample"):
+    for name in ("srlood", "research", "stages", "pipelines", "data/sample"):
         shutil.copytree(
             ROOT / name, project.folder / name, ignore=shutil.ignore_patterns("dvc.lock")
         )
@@ -53,10 +62,12 @@ def new_project(folder):
         ".dvc/.gitignore",
         "metrics/lines.json",
         "data/own/.gitkeep",
+        "models/own/.gitkeep",
     ):
-        (project.folder / name).parent.mkdir(exist_ok=True)
+        (project.folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(ROOT / name, project.folder / name)
     project.run("git", "init")
+    project.run("git", "add", "--force", "models/own/.gitkeep")
     project.run("git", "config", "user.name", "Test")
     project.run("git", "config", "user.email", "test@example.com")
     return project

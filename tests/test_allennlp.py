@@ -13,9 +13,9 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
+from research.roles import allennlp
 from research.roles.allennlp import AllenNLPParser
 from srlood.errors import InputError
-from srlood.roles import allennlp
 from srlood.roles.annotate import ROLES, annotate
 from srlood.roles.frames import Frame
 

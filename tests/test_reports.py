@@ -1,3 +1,7 @@
+import numpy as np
+import pytest
+
+from research.reports.habits import HABITS, habit_scores
 from research.reports.study import Study
 from research.reports.tables import markdown
 
@@ -6,7 +10,7 @@ def result(auroc):
     pairs = [
         {"scorer": scorer, "ood_set": name, "auroc": value, "far95": 100 - value}
         for name, bonus in (("sst2", 0), ("a|b", 4))
-        for scorer, value in (("maha", auroc + bonus), ("knn", 50))
+        for scorer, value in (("maha", auroc + bonus), ("knn", 50), ("habits", 70))
     ]
     return {
         "accuracy": auroc,
@@ -26,7 +30,8 @@ STUDY = Study.of(
 def test_the_summary_averages_over_sets_and_seeds():
     trained = {"accuracy": 91, "maha": {"auroc": 93, "far95": 7}}
     untuned = {"accuracy": 60, "knn": {"auroc": 50, "far95": 50}}
-    assert STUDY.summary() == {"trec": {"untuned": untuned, "srl": trained, "srlood": trained}}
+    baselines = {"untuned": untuned, "spelling": {"habits": {"auroc": 70, "far95": 30}}}
+    assert STUDY.summary() == {"trec": baselines | {"srl": trained, "srlood": trained}}
 
 
 def test_tables_show_the_spread_and_the_published_figures():
@@ -34,4 +39,21 @@ def test_tables_show_the_spread_and_the_published_figures():
     assert "| srlood | maha | 93.0 ±1.4 / 7.0 ±1.4 (99.9 / 0) |\n" in tables
     assert "| srlood | maha | 91.0 ±1.4 / 9.0 ±1.4 (99.8 / 0) | 95.0 ±1.4 / 5.0 ±1.4 |\n" in tables
     assert "| maha | srl | 93.0 ±1.4 / 7.0 ±1.4 (99.2 / 0.6) |\n" in tables
+    assert tables.count("| spelling | habits | 70.0 ±0.0 / 30.0 ±0.0 |") == 2  # mean, and by set
     assert "| sst2 | a\\|b |" in tables
+
+
+def test_habit_scores_on_a_worked_example():
+    # With add-one smoothing, a habit that both training texts have has the rate 3/4, and one that
+    # neither has 1/4. Only the capital letter, which one of them has, is at 1/2.
+    training = ["Who won ?", "who lost ?"]
+    usual = -np.log(1 / 2) - (len(HABITS) - 1) * np.log(3 / 4)
+    surprises = {
+        "what is an atom ?": 0,
+        "Quite other words ?": 0,
+        "who won?": 2,  # no space before the mark, and a letter before it
+        "who won": 3,  # no spaced mark, no final question mark, and none at all
+        "who won NBA ?": 1,  # a capital inside
+    }
+    expected = [usual + count * np.log(3) for count in surprises.values()]
+    assert habit_scores(training, surprises) == pytest.approx(expected)

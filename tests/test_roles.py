@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 from research.roles.scores import gold_frames, span_scores
 from research.roles.train import TaggerSettings, train_tagger
 from srlood import RoleTagger
-from srlood.ood.model.inputs import with_roles
+from srlood.ood.model.inputs import classifier_tokenizer, with_roles
 from srlood.ood.model.settings import ModelSettings
-from srlood.ood.model.torch_classifier import classifier_tokenizer
 from srlood.roles.annotate import ROLES, annotate
 from srlood.roles.frames import Frame
 from srlood.roles.sentences import MAX_WORDS, split_sentences
@@ -34,11 +33,10 @@ def test_the_shipped_tagger_finds_who_does_what(tagger):
     assert SHIPPED.stat().st_size < 8_000_000
 
 
-def test_roles_ignore_batch_mates_and_survive_saving(tagger, support, tmp_path):
+def test_roles_ignore_batch_mates_and_survive_saving(tagger, support):
     texts = support["text"][::10].tolist()
     alone = pd.concat([tagger.tag([text]) for text in texts], ignore_index=True)
-    tagger.save(tmp_path / "tagger")
-    assert RoleTagger.load(tmp_path / "tagger").tag(texts).equals(alone)
+    assert RoleTagger.from_files(tagger.to_files()).tag(texts).equals(alone)
 
 
 @pytest.mark.parametrize(
@@ -101,8 +99,8 @@ def test_trained_adapters_load_into_the_same_tagger(tmp_path):
     table = pd.DataFrame(sentences, columns=["words", "verbs", "tags"])
     table["pos"] = table["words"]
     ewt = pd.concat([table.assign(split="train")] * 8 + [table.assign(split="dev")])
-    schedule = TaggerSettings(rank=2, epochs=6, batch_size=4, learning_rate=0.01)
-    train_tagger(ewt, schedule, tmp_path / "tagger.safetensors", base)
+    config = TaggerSettings(rank=2, epochs=6, batch_size=4, learning_rate=0.01)
+    train_tagger(ewt, config, tmp_path / "tagger.safetensors", base)
     trained = RoleTagger.pretrained(tmp_path / "tagger.safetensors", base)
     assert trained.parse(table["words"].tolist()) == gold_frames(table)
     assert not any("lora" in name for name in trained.network.state_dict())

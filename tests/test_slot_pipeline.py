@@ -32,9 +32,8 @@ def test_a_run_reports_and_only_what_changed_runs_again(tmp_path, encoder, infil
     found = SlotTagger.load(tmp_path / "models/slots/sample-cmda-0").tag(words)
     assert 0 < summary["cmda"]["f1"] == pytest.approx(100 * f1_score(tags, found), abs=0.01)
 
-    with (tmp_path / "srlood/slots/metrics.py").open("a") as metrics:
-        metrics.write("# edited\n")
-    assert {stage for stage, _ in project.stages_run("repro", PIPELINE)} == {"evaluate"}
+    project.append("srlood/slots/evaluation.py")
+    assert project.stale(PIPELINE) == {"evaluate"}
 
 
 @pytest.mark.parametrize("preset", sorted(set(PARAMS) - {"datasets", "infill"}))

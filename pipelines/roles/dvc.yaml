@@ -5,9 +5,9 @@ stages:
     cmd: python -m pipelines.roles.download
     deps:
       - pipelines/roles/download.py
-      - srlood/data/archives.py
-      - srlood/data/ewt.py
-      - srlood/data/sources.csv
+      - research/data
+      - srlood/atomic.py
+      - srlood/errors.py
     outs: [data/ewt.parquet]
   train:
     wdir: ../..
@@ -15,18 +15,15 @@ stages:
     deps:
       - pipelines/roles/train.py
       - data/ewt.parquet
-      - srlood/batching.py
-      - srlood/data/bio.py
-      - srlood/encoders.py
-      - srlood/hardware.py
-      - srlood/roles/frames.py
-      - srlood/roles/network.py
-      - srlood/roles/scores.py
-      - srlood/roles/train.py
-      - srlood/roles/weights/__init__.py
+      - research/roles
+      - srlood/nn
+      - srlood/roles
+      - srlood/atomic.py
+      - srlood/bio.py
+      - srlood/errors.py
+      - srlood/persistence.py
       - srlood/settings.py
-      - srlood/training.py
-      - srlood/words.py
+      - srlood/text.py
     params:
       - pipelines/roles/params.yaml: [train]
     outs: [models/tagger.safetensors]
@@ -37,12 +34,14 @@ stages:
       - pipelines/roles/evaluate.py
       - data/ewt.parquet
       - models/tagger.safetensors
-      - srlood/data/bio.py
-      - srlood/roles/frames.py
-      - srlood/roles/network.py
-      - srlood/roles/scores.py
-      - srlood/roles/tagger.py
-      - srlood/roles/weights/__init__.py
-      - srlood/words.py
+      - research/roles
+      - srlood/nn
+      - srlood/roles
+      - srlood/atomic.py
+      - srlood/bio.py
+      - srlood/errors.py
+      - srlood/persistence.py
+      - srlood/settings.py
+      - srlood/text.py
     metrics:
       - metrics/roles.json: {cache: false}

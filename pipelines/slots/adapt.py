@@ -1,18 +1,17 @@
 """BART, trained further to restore the entities of informal text."""
 
-from pipelines.slots.params import INFILLER, PROSE, Params, leave_unused, run_stage
-from srlood.files.slot_files import read_sentences
+from pipelines.slots.params import CORPUS, INFILLER, Params, leave_unused, run_stage
 from srlood.atomic import atomic_folder
-from srlood.slots.adapt import adapt
-from srlood.slots.bart import Bart
+from srlood.files.slot_files import read_sentences
+from srlood.slots.infilling.bart import Bart, adapt
 
 
 def main(params: Params) -> None:
     if not (settings := params.run.adapt):
         leave_unused(INFILLER)
         return
-    bart = Bart.load(settings.model)
-    adapt(bart, read_sentences(PROSE), settings)
+    bart = Bart.load(settings.model, settings.device)
+    adapt(bart, read_sentences(CORPUS), settings)
     with atomic_folder(INFILLER) as draft:
         bart.save(draft)
 

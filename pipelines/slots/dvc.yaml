@@ -9,66 +9,104 @@ stages:
       - pipelines/slots/download.py
       - data/sample
       - data/own
-      - srlood/data/bio.py
-      - srlood/data/cells.py
-      - srlood/data/conll.py
-      - srlood/data/corpora.py
-      - srlood/data/header.py
-      - srlood/data/slot_corpora.py
-      - srlood/data/slot_files.py
-      - srlood/data/sources.csv
-      - srlood/data/spelling.py
-      - srlood/data/splits.py
-      - srlood/data/tables.py
+      - pipelines/slots/params.py
+      - research/params.py
+      - research/data
+      - srlood/files
+      - srlood/slots/settings.py
       - srlood/slots/splits.py
+      - srlood/atomic.py
+      - srlood/bio.py
+      - srlood/errors.py
+      - srlood/settings.py
+      - srlood/splits.py
+      - srlood/text.py
     params:
       - pipelines/slots/params.yaml:
           - datasets.${item.dataset}.source
     outs:
       - data/slots/texts/${item.dataset}
 
+  checksum:
+    wdir: ../..
+    cmd: python -m pipelines.slots.checksum
+    deps:
+      - pipelines/slots/checksum.py
+      - models/own
+      - pipelines/slots/params.py
+      - research/params.py
+      - srlood/files
+      - srlood/slots/settings.py
+      - srlood/atomic.py
+      - srlood/bio.py
+      - srlood/errors.py
+      - srlood/settings.py
+      - srlood/text.py
+    params:
+      - pipelines/slots/params.yaml: [run.adapt, run.train]
+    outs: [data/slots/checksums]
+
   vectors:
     wdir: ../..
     cmd: python -m pipelines.slots.vectors
     deps:
       - pipelines/slots/vectors.py
-      - srlood/data/slot_corpora.py
-      - srlood/data/sources.csv
+      - pipelines/slots/params.py
+      - research/params.py
+      - research/data
+      - srlood/files
+      - srlood/slots/settings.py
+      - srlood/atomic.py
+      - srlood/bio.py
+      - srlood/errors.py
+      - srlood/settings.py
+      - srlood/splits.py
+      - srlood/text.py
     params:
       - pipelines/slots/params.yaml: [run.train.backbone]
     outs: [data/slots/vectors]
 
-  prose:
+  corpus:
     wdir: ../..
-    cmd: python -m pipelines.slots.prose
+    cmd: python -m pipelines.slots.corpus
     deps:
-      - pipelines/slots/prose.py
+      - pipelines/slots/corpus.py
       - data/sample
       - data/own
-      - srlood/data/bio.py
-      - srlood/data/cells.py
-      - srlood/data/conll.py
-      - srlood/data/corpora.py
-      - srlood/data/slot_corpora.py
-      - srlood/data/slot_files.py
-      - srlood/data/sources.csv
+      - pipelines/slots/params.py
+      - research/params.py
+      - research/data
+      - srlood/files
+      - srlood/slots/settings.py
+      - srlood/atomic.py
+      - srlood/bio.py
+      - srlood/errors.py
+      - srlood/settings.py
+      - srlood/splits.py
+      - srlood/text.py
     params:
       - pipelines/slots/params.yaml: [run.adapt]
-    outs: [data/slots/prose.jsonl]
+    outs: [data/slots/corpus.jsonl]
 
   adapt:
     wdir: ../..
     cmd: python -m pipelines.slots.adapt
     deps:
       - pipelines/slots/adapt.py
-      - data/slots/prose.jsonl
-      - srlood/batching.py
-      - srlood/data/bio.py
-      - srlood/hardware.py
+      - data/slots/corpus.jsonl
+      - data/slots/checksums/bart.txt
+      - pipelines/slots/params.py
+      - research/params.py
+      - srlood/files
+      - srlood/nn
+      - srlood/slots/infilling
+      - srlood/slots/settings.py
+      - srlood/atomic.py
+      - srlood/bio.py
+      - srlood/errors.py
+      - srlood/persistence.py
       - srlood/settings.py
-      - srlood/slots/adapt.py
-      - srlood/slots/bart.py
-      - srlood/training.py
+      - srlood/text.py
     params:
       - pipelines/slots/params.yaml: [run.adapt]
     outs: [models/slots/infiller]
@@ -81,15 +119,19 @@ stages:
       - pipelines/slots/infill.py
       - data/slots/texts/${item.dataset}/train.jsonl
       - models/slots/infiller
-      - srlood/batching.py
-      - srlood/data/bio.py
-      - srlood/hardware.py
+      - pipelines/slots/params.py
+      - research/params.py
+      - srlood/files
+      - srlood/nn
+      - srlood/slots/infilling
+      - srlood/slots/settings.py
+      - srlood/slots/text.py
+      - srlood/atomic.py
+      - srlood/bio.py
+      - srlood/errors.py
+      - srlood/persistence.py
       - srlood/settings.py
-      - srlood/slots/adapt.py
-      - srlood/slots/bart.py
-      - srlood/slots/infill.py
-      - srlood/slots/raw_text.py
-      - srlood/training.py
+      - srlood/text.py
     params:
       - pipelines/slots/params.yaml:
           - infill
@@ -109,25 +151,24 @@ stages:
       - data/slots/texts/${item.dataset}/validation.jsonl
       - data/slots/${item.run.reads}/${item.dataset}/train.jsonl
       - data/slots/vectors
-      - srlood/batching.py
-      - srlood/contrast.py
-      - srlood/data/bio.py
-      - srlood/encoders.py
-      - srlood/hardware.py
-      - srlood/settings.py
-      - srlood/slots/backbones
-      - srlood/slots/crf.py
-      - srlood/slots/losses.py
-      - srlood/slots/model.py
-      - srlood/slots/noise.py
-      - srlood/slots/raw_text.py
-      - srlood/slots/scores.py
+      - data/slots/checksums/encoder.txt
+      - pipelines/slots/params.py
+      - research/params.py
+      - srlood/files
+      - srlood/nn
+      - srlood/slots/baselines
+      - srlood/slots/infilling
+      - srlood/slots/model
       - srlood/slots/settings.py
       - srlood/slots/splits.py
-      - srlood/slots/train.py
-      - srlood/slots/variants.py
-      - srlood/training.py
-      - srlood/words.py
+      - srlood/slots/text.py
+      - srlood/atomic.py
+      - srlood/bio.py
+      - srlood/errors.py
+      - srlood/persistence.py
+      - srlood/settings.py
+      - srlood/splits.py
+      - srlood/text.py
     params:
       - pipelines/slots/params.yaml:
           - run.train
@@ -143,16 +184,26 @@ stages:
       - pipelines/slots/evaluate.py
       - data/slots/texts/${item.dataset}
       - models/slots/${item.dataset}-${item.run.method}-${item.run.seed}
-      - srlood/data/bio.py
-      - srlood/slots/backbones
-      - srlood/slots/crf.py
-      - srlood/slots/metrics.py
-      - srlood/slots/model.py
-      - srlood/slots/noise.py
-      - srlood/slots/raw_text.py
-      - srlood/slots/scores.py
+      - pipelines/slots/params.py
+      - research/params.py
+      - srlood/files
+      - srlood/nn
+      - srlood/slots/baselines
+      - srlood/slots/evaluation.py
+      - srlood/slots/infilling
+      - srlood/slots/model
+      - srlood/slots/settings.py
+      - srlood/slots/splits.py
       - srlood/slots/tagger.py
-      - srlood/words.py
+      - srlood/slots/text.py
+      - srlood/atomic.py
+      - srlood/bio.py
+      - srlood/errors.py
+      - srlood/evaluation.py
+      - srlood/persistence.py
+      - srlood/settings.py
+      - srlood/splits.py
+      - srlood/text.py
     params:
       - pipelines/slots/params.yaml: [run.score_on]
     outs:
@@ -164,8 +215,16 @@ stages:
     deps:
       - pipelines/slots/report.py
       - data/slots/results
-      - srlood/reports/slots.py
-      - srlood/reports/tables.py
+      - pipelines/slots/params.py
+      - research/params.py
+      - research/reports
+      - srlood/files
+      - srlood/slots/settings.py
+      - srlood/atomic.py
+      - srlood/bio.py
+      - srlood/errors.py
+      - srlood/settings.py
+      - srlood/text.py
     params:
       - pipelines/slots/params.yaml: [run.datasets, run.runs]
     outs:

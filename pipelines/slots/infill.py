@@ -2,9 +2,8 @@
 
 from pipelines.slots.params import INFILLER, Params, leave_unused, run_stage, sentences, split_file
 from srlood.files.slot_files import write_sentences
-from srlood.slots.bart import Bart
-from srlood.slots.infill import refill
-from srlood.slots.raw_text import as_learnt
+from srlood.slots.infilling.bart import Bart, refill
+from srlood.slots.text import as_learnt
 
 
 def main(params: Params, dataset: str) -> None:
@@ -13,8 +12,9 @@ def main(params: Params, dataset: str) -> None:
         leave_unused(output.parent)
         return
     training = as_learnt(sentences(dataset, "train"))
-    bart, open_types = Bart.load(str(INFILLER)), params.datasets[dataset].open_types
-    refilled = refill(bart, training, open_types, lesson_size=params.infill.lesson_size)
+    bart = Bart.load(str(INFILLER), params.run.adapt.device)
+    open_types = params.datasets[dataset].open_types
+    refilled = refill(bart, training, open_types, typed_examples=params.infill.lesson_size)
     write_sentences(output, refilled)
 
 

@@ -1,24 +1,20 @@
 """This pipeline's params.yaml as typed settings, and where each stage's files go."""
 
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from research.data.slot_corpora import SLOT_CORPORA
+from research.params import BaseParams, BasePreset, BaseRun
+from srlood.atomic import atomic_folder
 from srlood.bio import Sentence
 from srlood.files.slot_files import read_sentences
-from srlood.atomic import atomic_folder
 from srlood.settings import Settings, TrainConfig
 from srlood.slots.settings import METHODS, MethodName, SlotSettings
-from stages.running import check_watched, read_params, run_with
 
-HERE = Path("pipelines/slots")
 DATA = Path("data/slots")
 GLOVE = DATA / "vectors/glove.txt"
-PROSE = DATA / "prose.jsonl"
+CORPUS = DATA / "corpus.jsonl"
 INFILLER = Path("models/slots/infiller")
 
 
@@ -49,63 +45,49 @@ class Infill(Settings):
     lesson_size: int = Field(ge=0)
 
 
-class Preset(Settings):
-    datasets: list[str] = Field(min_length=1)
+class Preset(BasePreset):
+    SET_ELSEWHERE: ClassVar = {
+        "method": "runs",
+        "seed": "runs",
+        "open_types": "datasets",
+        "vectors": "datasets",
+        "infiller": "adapt",
+        "lesson_size": "infill",
+    }
+
     runs: list[RunEntry] = Field(min_length=1)
     score_on: Literal["validation", "test"]
     adapt: Adaptation | None  # None spares BART, where no run reads fillings
     train: SlotSettings
 
     @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
+    def _adapts_where_needed(self) -> Self:
         if not self.adapt and any(run.reads == "fillings" for run in self.runs):
             raise ValueError("runs that read fillings need `adapt`")
-        elsewhere = {"method", "seed", "open_types", "vectors", "infiller", "lesson_size"}
-        if twice := self.train.model_fields_set & elsewhere:
-            raise ValueError(
-                f"{min(twice)} isn't set under train: see runs, datasets, adapt and infill"
-            )
         return self
 
 
-@dataclass(frozen=True)
-class Run:
-    dataset: str
+class Run(BaseRun):
+    MODELS = Path("models/slots")
+    RESULTS = DATA / "results"
+
     method: MethodName
-    seed: int
-
-    @property
-    def name(self) -> str:
-        return f"{self.dataset}-{self.method}-{self.seed}"
-
-    @property
-    def model(self) -> Path:
-        return Path("models/slots", self.name)
-
-    @property
-    def result(self) -> Path:
-        return DATA / "results" / f"{self.name}.json"
 
 
-class Params(Settings):
+class Params(BaseParams):
+    FOLDER: ClassVar = Path("pipelines/slots")
+
     datasets: dict[str, Dataset]
     infill: Infill
     run: Preset
 
-    @model_validator(mode="after")
-    def _data_is_known_and_watched(self) -> Self:
-        if unknown := set(self.run.datasets) - set(self.datasets):
-            raise ValueError(
-                f"{min(unknown)!r} isn't among the datasets: {', '.join(self.datasets)}"
-            )
-        sources = {self.datasets[name].source for name in self.run.datasets} - set(SLOT_CORPORA)
-        prose = {self.run.adapt.text} - {"twitter"} if self.run.adapt else set()
-        check_watched(map(Path, sources | prose))
-        return self
-
     @property
     def runs(self) -> list[Run]:
         return [Run(d, run.method, run.seed) for d in self.run.datasets for run in self.run.runs]
+
+    def matrix_item(self, run: Run) -> dict[str, str]:
+        reads = "fillings" if METHODS[run.method].infill else "texts"
+        return {"dataset": run.dataset, "run.reads": reads}
 
     def train_settings(self, run: Run) -> SlotSettings:
         own = {"method": run.method, "seed": run.seed, "infiller": str(INFILLER)}
@@ -129,8 +111,4 @@ def leave_unused(folder: Path) -> None:
         (draft / "unused.txt").write_text("This preset doesn't need it.\n")
 
 
-def load_params(path: Path = HERE / "params.yaml") -> Params:
-    return read_params(path, Params)
-
-
-run_stage = partial(run_with, load_params)
+load_params, run_stage = Params.load, Params.run_stage

@@ -1,22 +1,17 @@
 """One run's tagger. A killed run goes on from its last whole epoch."""
 
-from pipelines.slots.params import HERE, Params, Run, run_stage, sentences
-from srlood.atomic import atomic_folder
-from srlood.slots.folder import SLOTS
+from pipelines.slots.params import Params, Run, run_stage, sentences
+from srlood.persistence import SLOT_TAGGER, SLOTS
+from srlood.slots.model.training import TrainingData, train_slots
 from srlood.slots.settings import METHODS
-from srlood.slots.train import train_slots
-from stages.running import checkpoint_for
 
 
 def main(params: Params, run: Run) -> None:
-    settings, infill = params.train_settings(run), METHODS[run.method].infill
-    item = {"dataset": run.dataset, "run.reads": "fillings" if infill else "texts"}
-    checkpoint = checkpoint_for(HERE / "dvc.yaml", run.name, settings, **item)
     training, validation = (sentences(run.dataset, split) for split in ("train", "validation"))
-    refilled = sentences(run.dataset, "train", "fillings") if infill else None
-    model = train_slots(training, validation, settings, refilled, checkpoint)
-    with atomic_folder(run.model) as draft:
-        model.save(draft / SLOTS)
+    refilled = sentences(run.dataset, "train", "fillings") if METHODS[run.method].infill else None
+    data, checkpoint = TrainingData(training, validation, refilled), params.checkpoint(run)
+    model = train_slots(data, params.train_settings(run), checkpoint)
+    SLOT_TAGGER.save({SLOTS: model.to_part()}, run.model)
     checkpoint.unlink(missing_ok=True)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,15 @@ def _numbered(rows: Sequence[Sequence[str]]) -> Ragged:
     return Ragged(pd.factorize(names.values, sort=True)[0], names.lengths, names.starts)
 
 
+class _Batch(NamedTuple):
+    pieces: tuple[Tensor, ...]  # as `WordPieces.collate` gives them; the last is the words' mask
+    pos: Tensor  # (sentences, words)
+    owners: Tensor  # (frames,): the sentence of each
+    verbs: Tensor  # (frames,)
+    spans: Tensor  # (frames, arguments, 2): first and last word
+    tags: Tensor  # (frames, words)
+
+
 class _Learner(nn.Module):
     """The network, with two side tasks that only teach: parts of speech, and all other roles."""
 
@@ -40,8 +50,8 @@ class _Learner(nn.Module):
         self.pos = nn.Linear(WIDTH, pos_count)
         self.tags = nn.Linear(WIDTH, tag_count)
 
-    def forward(self, *batch: Tensor) -> Tensor:
-        *pieces, mask, pos, owners, verbs, spans, tags = batch
+    def forward(self, batch: _Batch) -> Tensor:
+        (*pieces, mask), pos, owners, verbs, spans, tags = batch
         head, words = self.network.head, self.network(*pieces, mask)
         is_verb = torch.zeros_like(mask, dtype=torch.float32)
         is_verb[owners, verbs] = 1
@@ -80,7 +90,7 @@ def train_tagger(
     own_verb = verbs.values[:, None, None]
     spans = np.where((spans[..., :1] <= own_verb) & (own_verb <= spans[..., 1:]), own_verb, spans)
 
-    def collate(rows: np.ndarray) -> tuple[Tensor, ...]:
+    def collate(rows: np.ndarray) -> _Batch:
         owners, places = verbs.mask(rows).nonzero()
         chosen, width = verbs.starts[rows[owners]] + places, pos.lengths[rows].max()
         targets = (
@@ -90,14 +100,15 @@ def train_tagger(
             spans[chosen],
             tags.padded(chosen, width, IGNORED),
         )
-        return sentences.collate(rows) + tuple(map(torch.from_numpy, targets))
+        return _Batch(sentences.collate(rows), *map(torch.from_numpy, targets))
 
     with seeded(settings.seed):
         encoder = pretrained_encoder(base)
         layers = r"encoder\..*\.(query|key|value|dense)"
         adapters = LoraConfig(r=settings.rank, lora_alpha=settings.rank, target_modules=layers)
         network = RoleNetwork(inject_adapter_in_model(adapters, encoder))
-        learner = _Learner(network, pos.values.max() + 1, tags.values.max() + 1).to(choose_device())
+        learner = _Learner(network, pos.values.max() + 1, tags.values.max() + 1)
+    learner.to(choose_device(settings.device))
 
     def validate() -> float:
         return span_scores(network.parse(dev_sentences), dev_frames)["f1"]
