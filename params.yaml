@@ -21,6 +21,16 @@ datasets:
   20ng: {source: 20ng, ood: [sst2, imdb, trec, rte, mnli, wmt16, multi30k]}
   clinc150: {source: clinc150, ood: [clinc150_oos]}
   banking50: {source: banking50, ood: [banking27]}
+  # CLINC150, with the 100 out-of-scope texts of its training set as unknown examples.
+  clinc150_unknown: {source: clinc150, ood: [clinc150_oos], unknown: [clinc150_oos_train]}
+  # k training texts of each class. `draw: 1` picks others. clinc37 is every fourth intent.
+  banking_10shot: {source: banking50, ood: [banking27], shots: 10, draw: 0}
+  banking_50shot: {source: banking50, ood: [banking27], shots: 50, draw: 0}
+  clinc_10shot: {source: clinc113, ood: [clinc37], shots: 10, draw: 0}
+  clinc_50shot: {source: clinc113, ood: [clinc37], shots: 50, draw: 0}
+  # HINT3's chatbots. Choose settings on powerplay11, and keep sofmattress for reporting.
+  sofmattress: {source: sofmattress, ood: [sofmattress_oos], live_traffic: true}
+  powerplay11: {source: powerplay11, ood: [powerplay11_oos], live_traffic: true}
   # For choosing settings. These read no test text.
   banking_dev: {source: banking50, held_out_classes: 15}
   clinc_dev: {source: clinc150, held_out_classes: 40}
@@ -60,9 +70,10 @@ trec: # the real TREC benchmark, on a laptop
     learning_rate: 5.0e-5
     head_learning_rate: 2.0e-4
 
-intents: # what `srlood fit` does by default, on CLINC150 and BANKING 50/27
-  datasets: [clinc150, banking50]
+intents: &intents # what `srlood fit` does, with and without tuning, on CLINC150 and BANKING 50/27
+  datasets: [clinc150, clinc150_unknown, banking50]
   methods:
+    - {name: instant, mask_key: no_mask}
     - {name: proto, mask_key: no_mask}
   seeds: [0, 1, 2]
   mask_default: {}
@@ -71,6 +82,14 @@ intents: # what `srlood fit` does by default, on CLINC150 and BANKING 50/27
     encoder: sentence-transformers/all-MiniLM-L6-v2
     max_length: 256
     ignore_spelling: true
+
+shots: # the same from 10 and 50 texts of each class
+  <<: *intents
+  datasets: [banking_10shot, banking_50shot, clinc_10shot, clinc_50shot]
+
+live: # the same on what customers typed
+  <<: *intents
+  datasets: [sofmattress, powerplay11]
 
 holdout: # how the default method was chosen
   datasets: [banking_dev, clinc_dev]

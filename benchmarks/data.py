@@ -3,16 +3,22 @@
 import numpy as np
 import pandas as pd
 
-from research.data.benchmark import SPLITS, Caps, build_benchmark
+from research.data.benchmark import Benchmark, Caps, build_benchmark
+from research.params import SPLITS
 from srlood.ood.model.features import Features
 from srlood.ood.scoring import metrics
 from srlood.splits import class_numbers, classes_of
 from stages.params import load_params
 
 
-def tables(dataset, **caps):
-    """train, validation, test and ood, exactly as the `download` stage makes them."""
-    return build_benchmark(load_params().datasets[dataset], Caps(**caps))
+def tables(dataset, **options):
+    """train, validation, test, ood and unknown, exactly as the `download` stage makes them.
+
+    The options are caps, such as `max_train`, or changes to the data set, such as `shots`.
+    """
+    caps = {key: options.pop(key) for key in Caps.model_fields if key in options}
+    benchmark = Benchmark.parse(load_params().datasets[dataset] | options)
+    return build_benchmark(benchmark, Caps.parse(caps))
 
 
 class FinishedRun:

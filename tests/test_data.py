@@ -1,5 +1,6 @@
 import hashlib
 import io
+import json
 import os
 import tarfile
 import threading
@@ -8,9 +9,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pandas as pd
 import pytest
 from conftest import SAMPLE
-from srlood.data import corpora
 
-from research.data.benchmark import Benchmark, Caps, build_benchmark
+from research.data import corpora
+from research.data.benchmark import Benchmark, Caps, build_benchmark, training_table
 from research.data.download import SOURCES, Source, fetch
 from research.data.ewt import load_ewt
 from srlood import InputError
@@ -102,7 +103,8 @@ def test_files_without_a_checksum_are_checked_by_their_rows(mirror):
 @pytest.mark.parametrize("name", corpora.CORPORA)
 def test_real_corpora_read_whole(name):
     corpus = corpora.load_corpus(name)
-    assert corpus["text"].str.strip().str.len().min() > 0 and "test" in set(corpus["split"])
+    assert corpus["text"].str.strip().str.len().min() > 0
+    assert ("test" in set(corpus["split"])) == (name != "clinc150_oos_train")
 
 
 @needs_mirror
@@ -129,3 +131,96 @@ def test_test_and_ood_texts_reach_no_other_split(support, tmp_path, held_out_cla
     assert not keys["train"] & keys["validation"]
     assert not (keys["train"] | keys["validation"]) & (keys["test"] | keys["ood"])
     assert tables["train"]["label"].nunique() == 10 - (held_out_classes or 0)
+
+
+def build(caps=None, **settings):
+    defaults = {"source": str(SAMPLE / "support.csv"), "ood": [str(SAMPLE / "far.csv")]}
+    return build_benchmark(Benchmark.parse(defaults | settings), caps)
+
+
+def rows(table):
+    return sorted(zip(table["text"], table["label"], strict=True))
+
+
+def test_shots_are_exact_and_only_the_draw_changes_them(support, tmp_path):
+    pd.concat([support, support.assign(text=support["text"] + "!")]).to_csv(tmp_path / "twice.csv")
+    source = str(tmp_path / "twice.csv")
+    full, ten = build(source=source), build(source=source, shots=10)
+    drawn = training_table(ten)
+    assert drawn["label"].value_counts().to_dict() == dict.fromkeys(set(support["label"]), 10)
+    assert drawn["text"].map(duplicate_key).is_unique
+    assert set(rows(drawn)) < set(rows(training_table(full)))
+
+    capped = build(Caps(max_train=30, max_held_out=5), source=source, shots=10)
+    assert rows(training_table(capped)) == rows(drawn) and len(capped["test"]) == 5
+    assert set(rows(training_table(build(source=source, shots=2)))) < set(rows(drawn))
+    other = build(source=source, shots=10, draw=1)
+    assert rows(training_table(other)) != rows(drawn)
+    assert other["test"].equals(full["test"]) and ten["test"].equals(full["test"])
+
+
+def test_unknown_examples_change_no_split_and_hold_no_test_text(far, tmp_path):
+    plain = build()
+    assert plain["unknown"].empty and list(plain["unknown"]) == ["text", "label"]
+    texts = ["Sing to me", far[0].upper(), plain["test"]["text"][0], " "]
+    pd.DataFrame({"text": texts}).to_csv(tmp_path / "spam.csv")
+    tables = build(unknown=[str(tmp_path / "spam.csv")])
+    assert rows(tables.pop("unknown")) == [("Sing to me", "spam")]
+    assert all(table.equals(plain[split]) for split, table in tables.items())
+
+
+@pytest.fixture
+def publish(mirror, monkeypatch):
+    """Put a small stand-in for a public file in the mirror, and waive its published size."""
+    monkeypatch.setattr(corpora, "check_counts", lambda found, published: None)
+
+    def put(file, text):
+        monkeypatch.setitem(SOURCES, file, Source(file, "", ""))
+        mirror(file, text.encode())
+
+    return put
+
+
+def test_live_traffic_costs_no_training_text(publish):
+    makers = [(f"{label} {number}", label) for label in "ab" for number in range(5)]
+    customers = [("A 0!", "a"), ("hello, b", "b"), ("hello, b", "b"), ("b 1", "NO_NODES_DETECTED")]
+    for split, pairs in (("train", makers), ("test", customers)):
+        table = pd.DataFrame(pairs, columns=["sentence", "label"])
+        publish(f"hint3/sofmattress_{split}.csv", table.to_csv(index=False))
+    bot = {"source": "sofmattress", "ood": ["sofmattress_oos"]}
+    tables = build(**bot, live_traffic=True)
+    assert rows(training_table(tables)) == makers
+    assert rows(tables["test"]) == customers[:3]
+    assert rows(tables["ood"]) == [("b 1", "sofmattress_oos")]
+    assert set(makers) - set(rows(training_table(build(**bot)))) == {("a 0", "a"), ("b 1", "b")}
+
+
+def test_every_fourth_intent_of_clinc_is_held_out(publish):
+    content = {
+        split: [[f"{split} {intent} {number}", intent] for intent in "hgfedcba" for number in "123"]
+        for split in ("train", "val", "test")
+    }
+    publish("clinc150/data_full.json", json.dumps(content | {"oos_train": [["huh", "oos"]]}))
+    tables = build(source="clinc113", ood=["clinc37"], unknown=["clinc150_oos_train"], shots=3)
+    assert rows(training_table(tables)) == sorted(
+        (text, intent) for text, intent in content["train"] if intent in "abcefg"
+    )
+    assert set(tables["test"]["label"]) == set("abcefg")
+    assert set(tables["ood"]["text"]) == {f"test {i} {n}" for i in "dh" for n in "123"}
+    assert rows(tables["unknown"]) == [("huh", "clinc150_oos_train")]
+    with pytest.raises(InputError, match="only test texts, which mustn't be learnt"):
+        build(unknown=["clinc37"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"shots": 50}, r"shots is 50, but the class '\w+' has only 3\d distinct"),
+        ({"draw": 1}, "picks the texts of `shots`"),
+        ({"live_traffic": True}, "needs a `test` table"),
+        ({"unknown": [str(SAMPLE / "far.csv")]}, "copies of test and OOD texts"),
+    ],
+)
+def test_a_protocol_that_cannot_be_followed_is_refused(settings, message):
+    with pytest.raises(InputError, match=message):
+        build(**settings)

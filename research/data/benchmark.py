@@ -8,6 +8,7 @@ import pandas as pd
 from pydantic import Field, model_validator
 
 from research.data.corpora import CORPORA, load_corpus
+from research.params import KNOWN_SPLITS, SPLITS
 from srlood.errors import InputError
 from srlood.files.tables import read_columns
 from srlood.settings import Settings
@@ -22,8 +23,6 @@ from srlood.splits import (
 from srlood.text import as_texts, is_blank
 
 SPLIT_SEED = 0  # splits are the same for every method and seed
-KNOWN_SPLITS = ("train", "validation", "test")
-SPLITS = (*KNOWN_SPLITS, "ood")
 
 
 class Benchmark(Settings):
@@ -33,6 +32,11 @@ class Benchmark(Settings):
     validation: str | None = None
     test: str | None = None
     ood: tuple[str, ...] = ()
+    unknown: tuple[str, ...] = ()  # unknown examples, which a method may learn from
+    # The test and OOD texts are what users typed to a system built on the training texts.
+    live_traffic: bool = False
+    shots: int | None = Field(None, ge=2)  # texts of each class, in train and validation together
+    draw: int = Field(0, ge=0, lt=2**32)  # the seed that picks them
     # For choosing settings: use no test texts at all, and treat this many classes as unknown.
     held_out_classes: int | None = Field(None, ge=0)
     text_column: str = "text"
@@ -44,28 +48,37 @@ class Benchmark(Settings):
             raise ValueError("give `ood` sets or `held_out_classes`")
         if len({Path(source).stem for source in self.ood}) < len(self.ood):
             raise ValueError("the `ood` sets need different file names")
+        if self.draw and not self.shots:
+            raise ValueError("`draw` picks the texts of `shots`: give both")
         return self
 
     @property
     def files(self) -> list[Path]:
-        sources = (self.source, self.validation, self.test, *self.ood)
+        sources = (self.source, self.validation, self.test, *self.ood, *self.unknown)
         return [Path(source) for source in sources if source and source not in CORPORA]
 
 
 class Caps(Settings):
-    """The most texts to keep, drawn at random. None keeps all."""
+    """The most texts to keep, drawn at random. None keeps all. They never cut `shots` down."""
 
     max_train: int | None = Field(None, ge=1)
     max_held_out: int | None = Field(None, ge=1)  # in each of validation and test
     max_ood: int | None = Field(None, ge=1)  # in each OOD set
 
 
-def build_benchmark(benchmark: Benchmark, caps: Caps) -> dict[str, pd.DataFrame]:
-    """Tables of text and label: train, validation, test, and ood, whose label is the set's name."""
+def build_benchmark(benchmark: Benchmark, caps: Caps | None = None) -> dict[str, pd.DataFrame]:
+    """Tables of text and label: train, validation, test, ood and unknown.
+
+    In the last two, a text's label is the name of its set. Only `unknown` can be empty.
+    """
+    caps = caps or Caps()
     known = _known(benchmark)
     classes_of(known["train"])
     choosing = benchmark.held_out_classes is not None
-    ood = {Path(s).stem: _unknown(s, benchmark.text_column, choosing) for s in benchmark.ood}
+    if benchmark.live_traffic and (choosing or "test" not in known):
+        raise InputError("live_traffic needs a `test` table, and no `held_out_classes`")
+    ood_split = "train" if choosing else "test"
+    ood = {Path(s).stem: _unlabelled(s, benchmark.text_column, ood_split) for s in benchmark.ood}
     if choosing:
         known.pop("test", None)
     if benchmark.held_out_classes:
@@ -78,22 +91,41 @@ def build_benchmark(benchmark: Benchmark, caps: Caps) -> dict[str, pd.DataFrame]
         known["train"], known["test"] = hold_out(pool, len(distinct(pool)) // 5, SPLIT_SEED)
 
     # Public sets repeat a few test texts in training, which would flatter every result.
+    # Live traffic is different: its training texts were written first, so nothing has leaked, and
+    # a customer who types one of them is part of what is measured. There both copies stay.
     unseen = pd.concat([known["test"], *ood.values()])
-    validation = without(known["validation"], unseen) if "validation" in known else None
-    train, validation = split_validation(without(known["train"], unseen), validation, SPLIT_SEED)
+    if benchmark.live_traffic:
+        unseen = unseen[:0]
+    train = without(known["train"], unseen)
+    if benchmark.shots:
+        drawn = _draw_shots(train, benchmark.shots, benchmark.draw)
+        train, validation = split_validation(drawn, None, SPLIT_SEED)
+        caps = caps.model_copy(update={"max_train": None})
+    else:
+        given = without(known["validation"], unseen) if "validation" in known else None
+        train, validation = split_validation(train, given, SPLIT_SEED)
+        validation = _cap(validation, caps.max_held_out)
     sets = [_cap(texts.assign(label=name), caps.max_ood) for name, texts in ood.items()]
     tables = {
         "train": _cap(train, caps.max_train),
-        "validation": _cap(validation, caps.max_held_out),
+        "validation": validation,
         "test": _cap(known["test"], caps.max_held_out),
         "ood": pd.concat(sets),
+        "unknown": without(_unknown_examples(benchmark), unseen),
     }
-    for split, table in tables.items():
-        if table.empty:
+    if benchmark.unknown and tables["unknown"].empty:
+        raise InputError("the `unknown` examples are all blank, or copies of test and OOD texts")
+    for split in SPLITS:
+        if tables[split].empty:
             raise InputError(f"{benchmark.source} has too few distinct texts to fill `{split}`")
     if lost := set(train["label"]) - set(tables["train"]["label"]):
         raise InputError(f"max_train leaves no text of the class {min(lost)!r}: raise it")
     return {split: t[["text", "label"]].reset_index(drop=True) for split, t in tables.items()}
+
+
+def training_table(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """Train and validation as one table, which is what a user would give to `fit`."""
+    return pd.concat([tables["train"], tables["validation"]], ignore_index=True)
 
 
 def _known(benchmark: Benchmark) -> dict[str, pd.DataFrame]:
@@ -110,15 +142,40 @@ def _known(benchmark: Benchmark) -> dict[str, pd.DataFrame]:
     return known
 
 
-def _unknown(source: str, text_column: str, choosing: bool) -> pd.DataFrame:
+def _unlabelled(source: str, text_column: str, split: str) -> pd.DataFrame:
     if source in CORPORA:
         corpus = load_corpus(source)
-        texts = corpus.loc[corpus["split"] == ("train" if choosing else "test"), "text"]
+        texts = corpus.loc[corpus["split"] == split, "text"]
         if texts.empty:
-            raise InputError(f"{source} has only test texts, which mustn't choose settings")
+            raise InputError(
+                f"{source} has only test texts, which mustn't be learnt or choose settings"
+                if split == "train"
+                else f"{source} has only training texts: list it under `unknown`"
+            )
     else:
         texts = as_texts(read_columns(Path(source), text_column)[0])
     return pd.DataFrame({"text": [text for text in texts if not is_blank(text)]})
+
+
+def _unknown_examples(benchmark: Benchmark) -> pd.DataFrame:
+    sets = [
+        _unlabelled(source, benchmark.text_column, "train").assign(label=Path(source).stem)
+        for source in benchmark.unknown
+    ]
+    return pd.concat([pd.DataFrame(columns=["text", "label"]), *sets]).astype(str)
+
+
+def _draw_shots(train: pd.DataFrame, shots: int, draw: int) -> pd.DataFrame:
+    """Distinct texts. With the same `draw`, fewer shots are a subset of more."""
+    shuffled = train.sample(frac=1, random_state=draw)
+    shuffled = shuffled.iloc[distinct(shuffled)]
+    sizes = shuffled["label"].value_counts().reindex(classes_of(train), fill_value=0)
+    if sizes.min() < shots:
+        raise InputError(
+            f"shots is {shots}, but the class {sizes.idxmin()!r} has only {sizes.min()} distinct "
+            "training texts"
+        )
+    return shuffled.groupby("label").head(shots).sort_index()
 
 
 def _hold_out_classes(

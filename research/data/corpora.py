@@ -13,6 +13,8 @@ import pandas as pd
 from research.data.download import check_counts, damage_reported, fetch, tar_members
 from srlood.splits import hold_out
 
+_CLINC_SPLITS = {"train": "train", "val": "validation", "test": "test"}
+
 
 def _table(rows: Iterable[Iterable[str]], split: str) -> pd.DataFrame:
     return pd.DataFrame(list(rows), columns=["text", "label"]).assign(split=split)
@@ -92,11 +94,27 @@ def _clinc(splits: dict[str, str]) -> list[pd.DataFrame]:
     return [_table(content[key], split) for key, split in splits.items()]
 
 
+def _clinc_part(in_scope: bool, splits: dict[str, str]) -> list[pd.DataFrame]:
+    """Every fourth intent, in alphabetical order, is out of scope."""
+    tables = _clinc(splits)
+    held_out = sorted(set(tables[0]["label"]))[3::4]
+    return [table[table["label"].isin(held_out) != in_scope] for table in tables]
+
+
+def _csv(file: str, split: str) -> pd.DataFrame:
+    return _table(list(csv.reader(io.StringIO(fetch(file).decode(), newline="")))[1:], split)
+
+
 def _banking(in_scope: bool, splits: list[str]) -> list[pd.DataFrame]:
     intents = decoded_lines(fetch("banking77/in_scope/label"))
-    files = (io.StringIO(fetch(f"banking77/{split}.csv").decode(), newline="") for split in splits)
-    tables = (_table(list(csv.reader(f))[1:], s) for f, s in zip(files, splits, strict=True))
+    tables = (_csv(f"banking77/{split}.csv", split) for split in splits)
     return [table[table["label"].isin(intents) == in_scope] for table in tables]
+
+
+def _hint3(bot: str, in_scope: bool) -> list[pd.DataFrame]:
+    """Its makers wrote the training texts, and its customers typed the test texts."""
+    tables = (_csv(f"hint3/{bot}_{split}.csv", split) for split in ("train", "test"))
+    return [table[(table["label"] != "NO_NODES_DETECTED") == in_scope] for table in tables]
 
 
 # Each corpus's reader and its published size. 20 Newsgroups has no splits, and checks its own.
@@ -110,12 +128,22 @@ CORPORA: dict[str, tuple[Callable[[], list[pd.DataFrame]], dict[str, int] | None
     "wmt16": (_wmt16, {"test": 2_999}),
     "multi30k": (_multi30k, {"test": 2_532}),
     "clinc150": (
-        lambda: _clinc({"train": "train", "val": "validation", "test": "test"}),
+        lambda: _clinc(_CLINC_SPLITS),
         {"train": 15_000, "validation": 3_000, "test": 4_500},
     ),
     "clinc150_oos": (lambda: _clinc({"oos_test": "test"}), {"test": 1_000}),
+    "clinc150_oos_train": (lambda: _clinc({"oos_train": "train"}), {"train": 100}),
+    "clinc113": (
+        lambda: _clinc_part(True, _CLINC_SPLITS),
+        {"train": 11_300, "validation": 2_260, "test": 3_390},
+    ),
+    "clinc37": (lambda: _clinc_part(False, {"test": "test"}), {"test": 1_110}),
     "banking50": (lambda: _banking(True, ["train", "test"]), {"train": 7_411, "test": 2_000}),
     "banking27": (lambda: _banking(False, ["test"]), {"test": 1_080}),
+    "sofmattress": (lambda: _hint3("sofmattress", True), {"train": 328, "test": 231}),
+    "sofmattress_oos": (lambda: _hint3("sofmattress", False), {"test": 166}),
+    "powerplay11": (lambda: _hint3("powerplay11", True), {"train": 471, "test": 275}),
+    "powerplay11_oos": (lambda: _hint3("powerplay11", False), {"test": 708}),
 }
 
 
