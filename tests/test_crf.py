@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from srlood.bio import slots_of
-from srlood.slots.crf import CRF, tag_names
+from srlood.slots.model.crf import CRF, tag_names
 
 NAMES = tag_names(["a", "b"])
 LENGTHS = [4, 1, 3]
@@ -23,31 +23,33 @@ def case(request):
     torch.manual_seed(request.param)
     crf, scores = CRF(2), 2 * torch.randn(3, 4, 5)
     crf.transitions.data.normal_()
-    chances = []
+    probabilities = []
     for row, length in zip(scores, LENGTHS, strict=True):
         paths = list(filter(is_legal, product(range(5), repeat=length)))
         totals = [
             sum(row[n, t] + crf.transitions.data[(0, *path)[n], t] for n, t in enumerate(path))
             for path in paths
         ]
-        chances.append(dict(zip(paths, torch.stack(totals).softmax(0).tolist(), strict=True)))
-    return crf, scores, torch.arange(4) < torch.tensor(LENGTHS)[:, None], chances
+        probabilities.append(dict(zip(paths, torch.stack(totals).softmax(0).tolist(), strict=True)))
+    return crf, scores, torch.arange(4) < torch.tensor(LENGTHS)[:, None], probabilities
 
 
 def test_viterbi_finds_the_likeliest_sequence_and_the_loss_its_probability(case):
-    crf, scores, mask, chances = case
+    crf, scores, mask, probabilities = case
     best = crf.decode(scores, mask)
     losses = crf.loss(scores, best, mask).tolist()
-    for tags, length, loss, paths in zip(best.tolist(), LENGTHS, losses, chances, strict=True):
+    for tags, length, loss, paths in zip(
+        best.tolist(), LENGTHS, losses, probabilities, strict=True
+    ):
         assert tuple(tags[:length]) == max(paths, key=paths.get)
         assert torch.e**-loss == pytest.approx(max(paths.values()), rel=1e-4)
 
 
 def test_a_slots_confidence_is_its_exact_probability(case):
-    crf, scores, mask, chances = case
+    crf, scores, mask, probabilities = case
     best, checked = crf.decode(scores, mask), 0
-    opens, closes = crf.slot_chances(scores, best, mask)
-    for row, paths in enumerate(chances):
+    opens, closes = crf.span_log_probs(scores, best, mask)
+    for row, paths in enumerate(probabilities):
         for slot in slots_of([NAMES[tag] for tag in best[row]]):
             expected = sum(
                 p for path, p in paths.items() if slot in slots_of([NAMES[t] for t in path])

@@ -10,16 +10,15 @@ from hypothesis import strategies as st
 from seqeval.metrics import classification_report, f1_score, precision_score, recall_score
 
 from srlood.bio import Sentence, Slot, checked_sentence, slots_of
-from srlood.slots import noise
-from srlood.slots.backbones import BiLSTM
-from srlood.slots.infill import as_value, nucleus_sample
-from srlood.slots.losses import slot_level_loss, stability_loss, total_loss, word_level_loss
-from srlood.slots.metrics import measure
-from srlood.slots.model import SlotModel
-from srlood.slots.raw_text import WINDOW, Splitter, as_learnt
-from srlood.slots.scores import clean_scores
+from srlood.slots.baselines.bilstm import BiLSTM
+from srlood.slots.baselines.losses import stability_loss
+from srlood.slots.evaluation import clean_scores, measure, sound_alike
+from srlood.slots.infilling.bart import as_value, nucleus_sample
+from srlood.slots.model.augmentation import NEIGHBOURS, Variants, synthetic, typos
+from srlood.slots.model.losses import slot_level_loss, total_loss, word_level_loss
+from srlood.slots.model.network import SlotBatch, SlotModel
 from srlood.slots.settings import METHODS, SlotSettings
-from srlood.slots.variants import Variants
+from srlood.slots.text import WINDOW, Splitter, as_learnt
 
 quick = settings(max_examples=60, derandomize=True, deadline=None)
 WORDS = st.text("abeoslt019é'&", min_size=1, max_size=9)
@@ -99,25 +98,25 @@ def test_sampling_keeps_the_likeliest_nine_tenths():
 
 def test_typos_are_of_their_kind_and_rate():
     words = ["sloe"] * 10
-    assert set(noise.NEIGHBOURS["s"]) == set("weadzx")
+    assert set(NEIGHBOURS["s"]) == set("weadzx")
     for kind, allowed in (
-        ("keyboard", noise.NEIGHBOURS),
+        ("keyboard", NEIGHBOURS),
         ("ocr", {"s": "5", "l": "1", "o": "0", "e": "c"}),
     ):
-        changed = [w for w in noise.typos(words, kind, 0.3, 0.3, Random(0)) if w != "sloe"]
+        changed = [w for w in typos(words, kind, 0.3, 0.3, Random(0)) if w != "sloe"]
         edits = [(a, b) for word in changed for a, b in zip("sloe", word, strict=True) if a != b]
         assert len(changed) == len(edits) == 3 and all(b in allowed[a] for a, b in edits)
 
 
 def test_synthetic_noise_has_nats_rates():
-    noisy = noise.synthetic(["aaaaa"] * 20_000, "ab", Random(0))
+    noisy = synthetic(["aaaaa"] * 20_000, "ab", Random(0))
     untouched = (1 - 0.2 / 3) ** 5 * (1 - 0.1 / 3 * 5 / 6) ** 6
     assert noisy.count("aaaaa") / len(noisy) == pytest.approx(untouched, abs=0.02)
     assert sum(map(len, noisy)) / len(noisy) == pytest.approx(5, abs=0.02)
 
 
 def test_sound_alikes():
-    spellings = {noise.sound_alike(["phone"], Random(seed))[0] for seed in range(20)}
+    spellings = {sound_alike(["phone"], Random(seed))[0] for seed in range(20)}
     assert spellings == {"fone", "phonne"}
 
 
@@ -201,11 +200,11 @@ def test_each_total_loss_is_the_sum_of_its_parts(method):
     backbone = BiLSTM.untrained(options, words * 2)
     model = SlotModel(backbone, ["a"], Splitter([]), options, None).eval()
     inputs, tags = backbone.inputs(words), torch.tensor([[1, 0]] * len(words))
-    embedded = backbone.embed(*inputs)
-    scores, states = model(embedded, *inputs)
-    tagging = model.crf.loss(scores, tags, inputs[-1])
+    embedded = backbone.embed(inputs)
+    scores, states = model(embedded, inputs)
+    tagging = model.crf.loss(scores, tags, inputs.mask)
     h = torch.nn.functional.normalize(states.mean(1), dim=1).view(count, 3, -1)
-    found = total_loss(model, tags, tags > 0, *inputs).item()
+    found = total_loss(model, SlotBatch(inputs, tags)).item()
 
     expected = tagging.mean()
     if method == "cmda":
@@ -213,9 +212,9 @@ def test_each_total_loss_is_the_sum_of_its_parts(method):
     if method.startswith("cmda"):
         expected = expected + 0.7 * slot_level_loss(h[0], h[-1], 0.1)
     if method == "nat_stability":
-        expected = tagging[:3].mean() + stability_loss(scores[:3], scores[3:], inputs[-1][:3])
+        expected = tagging[:3].mean() + stability_loss(scores[:3], scores[3:], inputs.mask[:3])
     if method in ("ovslot", "noise"):
-        # To first order, the steepest push of the slot words adds epsilon times the slope.
+        # To first order, the steepest perturbation of the slot words adds epsilon times the slope.
         most = 0.01 * torch.autograd.grad(expected, embedded)[0][:, 0].norm(dim=1).sum().item() / 2
         rise = found - expected.item()
         assert (

@@ -1,4 +1,7 @@
 import json
+import pickle
+import shutil
+import sys
 from collections import Counter
 from pathlib import Path
 from random import Random
@@ -7,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from conftest import SAMPLE
+from conftest import ROOT, SAMPLE
 from seqeval.metrics import f1_score
 from sklearn.metrics.pairwise import cosine_similarity
 
@@ -15,14 +18,13 @@ from srlood import InputError, SlotTagger
 from srlood.bio import Sentence, Slot
 from srlood.files.slot_files import read_sentences, read_words_and_tags
 from srlood.settings import TrainConfig
-from srlood.slots.adapt import adapt
-from srlood.slots.backbones import Transformer, love
-from srlood.slots.backbones.vectors import WordVectors
-from srlood.slots.bart import Bart
-from srlood.slots.infill import refill
-from srlood.slots.raw_text import as_learnt
+from srlood.slots.baselines.bilstm import WordVectors
+from srlood.slots.baselines.love import train_imputer
+from srlood.slots.infilling.bart import Bart, adapt, refill
+from srlood.slots.model.backbones import Transformer
 from srlood.slots.settings import METHODS, SlotSettings
 from srlood.slots.splits import split_validation
+from srlood.slots.text import as_learnt
 
 TRAIN, TEST = SAMPLE / "slots/train.conll", SAMPLE / "slots/test.conll"
 WORDS, TAGS = read_words_and_tags(TRAIN)
@@ -91,17 +93,19 @@ def test_the_papers_transformer_learns_and_survives_saving(encoder, tmp_path):
     assert scores["f1"] > 80 and scores["training_sentences"] == 234
 
 
-def test_love_puts_a_misspelt_word_near_its_vector(encoder, vectors, monkeypatch):
-    monkeypatch.setattr(love, "EPOCHS", 150)
-    monkeypatch.setattr(love, "SYNONYM_CHANCE", 0)  # random vectors have no synonyms
-    monkeypatch.setattr(love, "EDIT_CHANCE", 0.64)
-    table = WordVectors.read(Path(vectors), Counter())
-    words = [word for word in table.words if len(word) > 6]
-    guesses = love.train_imputer(table, SlotSettings(encoder=encoder)).impute(
-        [w[:-1] for w in words]
-    )
-    nearest = cosine_similarity(guesses, table.table).argmax(1)
-    assert np.mean(nearest == table.numbers(words)) > 0.5
+def test_love_puts_a_misspelt_word_near_its_vector(encoder, vectors):
+    """It draws a word to its synonym's vector too, so the word's own needn't be the nearest."""
+    known = WordVectors.read(Path(vectors), Counter())
+    imputer = train_imputer(known.words, known.table, known.learnt, SlotSettings(encoder=encoder))
+    words = [word for word in known.words if len(word) > 6]
+
+    def share_within(count, spellings):
+        order = np.argsort(-cosine_similarity(imputer.impute(spellings), known.table))
+        return (order[:, :count] == known.numbers(words)[:, None]).any(1).mean()
+
+    assert len(known.words) > 200  # so chance gives 1% and 5%
+    assert share_within(2, words) > 0.8
+    assert share_within(10, [word[:-1] for word in words]) > 0.6
 
 
 def test_typos_cost_the_default_less_than_plain_training(tagger):
@@ -113,8 +117,10 @@ def test_typos_cost_the_default_less_than_plain_training(tagger):
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_learns_and_survives_saving(method, encoder, vectors, monkeypatch, tmp_path):
     # A random BART writes nothing usable, so here each sentence's variant is itself.
-    monkeypatch.setattr(Bart, "load", lambda name: None)
-    monkeypatch.setattr("srlood.slots.train.refill", lambda bart, sentences, **_: sentences)
+    monkeypatch.setattr(Bart, "load", lambda name, device: None)
+    monkeypatch.setattr(
+        "srlood.slots.infilling.bart.refill", lambda bart, sentences, types, **_: sentences
+    )
     options = {"backbone": "bilstm", "vectors": vectors, "encoder": encoder, "epochs": 8}
     tagger = SlotTagger(method=method, head_learning_rate=0.02, **options).fit(WORDS, TAGS)
     assert f1_score(TAGS, tagger.tag(WORDS)) > 0.8
@@ -125,11 +131,63 @@ def test_every_method_learns_and_survives_saving(method, encoder, vectors, monke
     )
 
 
-def test_a_pushed_word_moves_all_its_pieces_and_no_others(encoder):
+@pytest.mark.parametrize(
+    ("archive", "kind"),
+    [
+        *(("version1/others.zip", kind) for kind in ("compact", "transformer", "bilstm", "love")),
+        ("version2/slots.zip", "compact"),
+    ],
+)
+def test_a_tagger_of_each_format_gives_its_slots_and_pickles(archive, kind, tmp_path):
+    """Zipped, since a tagger's table of n-grams is 4 MB, mostly zeros here."""
+    shutil.unpack_archive(ROOT / "tests/saved" / archive, tmp_path)
+    expected = pd.read_json(tmp_path / f"{kind}.jsonl", lines=True)
+    tagger = SlotTagger.load(tmp_path / kind)
+    before, found = pickle.dumps(tagger), tagger.predict(expected["text"])
+    slots = [pd.DataFrame(table["slots"].sum()) for table in (found, expected)]
+    assert len(slots[1])
+    pd.testing.assert_frame_equal(*slots, atol=1e-3)
+    for copy in map(pickle.loads, (before, pickle.dumps(tagger))):
+        assert copy.settings == tagger.settings
+        pd.testing.assert_frame_equal(copy.predict(expected["text"]), found)
+
+
+def test_an_unfitted_tagger_pickles():
+    copy = pickle.loads(pickle.dumps(SlotTagger(epochs=3)))
+    assert copy.settings.epochs == 3
+    with pytest.raises(InputError, match="isn't fitted"):
+        copy.predict(["a"])
+
+
+def test_the_device_is_chosen_on_loading_and_never_saved(tagger, tmp_path):
+    tagger.save(tmp_path / "first")
+    loaded = SlotTagger.load(tmp_path / "first", device="cpu")
+    assert loaded.settings.device == "cpu"
+    loaded.save(tmp_path / "second")
+    first, second = (
+        (tmp_path / n / "slots/manifest.json").read_text() for n in ("first", "second")
+    )
+    assert first == second and "device" not in second
+    with pytest.raises(InputError, match="abacus"):
+        SlotTagger.load(tmp_path / "first", device="abacus")
+
+
+def test_without_torch_the_extra_is_named(tagger, monkeypatch, tmp_path):
+    tagger.save(tmp_path / "model")
+    monkeypatch.setitem(sys.modules, "torch", None)
+    for module in ("network", "training"):
+        monkeypatch.delitem(sys.modules, f"srlood.slots.model.{module}")
+    with pytest.raises(InputError, match=r"needs torch.*\[train\]"):
+        SlotTagger.load(tmp_path / "model")
+    with pytest.raises(InputError, match=r"needs torch.*\[train\]"):
+        SlotTagger().fit(WORDS, TAGS)
+
+
+def test_a_perturbed_word_moves_all_its_pieces_and_no_others(encoder):
     backbone = Transformer.untrained(SlotSettings(encoder=encoder), [])
     inputs = backbone.inputs([["my", "zqxj", "order"], ["zqxj"]])
-    moved = backbone.spread(torch.tensor([[False, True, False], [True, False, False]]), *inputs)
-    for ids, flags in zip(inputs[0], moved, strict=True):
+    moved = backbone.spread(torch.tensor([[False, True, False], [True, False, False]]), inputs)
+    for ids, flags in zip(inputs.ids, moved, strict=True):
         assert backbone.tokenizer.decode(ids[flags].tolist(), False) == " zqxj"
 
 
@@ -139,7 +197,7 @@ def test_the_infiller_learns_to_write_values_into_slots(infiller):
     sentences = [frame.refilled(Slot("dish", 1, 2), rng.choice(dishes)) for _ in range(200)]
     model = Bart.load(infiller)
     adapt(model, sentences, TrainConfig(epochs=20, batch_size=16, learning_rate=5e-3))
-    refilled = refill(model, [*sentences[:20], Sentence(["hi"], ["O"])], (), lesson_size=0)
+    refilled = refill(model, [*sentences[:20], Sentence(["hi"], ["O"])], (), typed_examples=0)
     assert refilled.pop() == (["hi"], ["O"])
     assert all(
         (s.words[0], s.words[-1], s.tags[1]) == ("order", "please", "B-dish") for s in refilled
@@ -148,7 +206,7 @@ def test_the_infiller_learns_to_write_values_into_slots(infiller):
     assert sum(new != old for new, old in zip(refilled, sentences, strict=False)) > 15
 
 
-def test_a_taught_infiller_writes_values_of_the_slots_type(infiller):
+def test_a_typed_infiller_writes_values_of_the_slots_type(infiller):
     rng, values = Random(0), {"dish": ["soup", "cake"], "time": ["now", "later"]}
     sentences = [
         Sentence(["order", rng.choice(values[name]), "please"], ["O", f"B-{name}", "O"])
@@ -156,7 +214,7 @@ def test_a_taught_infiller_writes_values_of_the_slots_type(infiller):
     ]
     model = Bart.load(infiller)
     adapt(model, sentences, TrainConfig(epochs=30, batch_size=16, learning_rate=5e-3), typed=True)
-    refilled = refill(model, sentences[:40], (), lesson_size=40)
+    refilled = refill(model, sentences[:40], (), typed_examples=40)
     new = [new for new, old in zip(refilled, sentences, strict=False) if new != old]
     assert sum(s.words[1] in values[s.tags[1][2:]] for s in new) >= 0.9 * len(new) > 25
 
@@ -191,7 +249,9 @@ def test_the_commands_match_python(srlood, encoder, tmp_path):
     scores = json.loads(srlood("slots", "evaluate", model, TEST, "--json", "--open-type", "dish"))
     assert scores["f1"] == pytest.approx(100 * f1_score(tags, tagger.tag(words)), abs=0.01)
     assert scores["f1_ov"] == scores["types"]["dish"]["f1"]
-    assert "f1_noise" in srlood("slots", "evaluate", model, TEST)
+    assert scores == tagger.evaluate(words, tags, ["dish"]).to_dict()
+    table = srlood("slots", "evaluate", model, TEST, "--device", "cpu")
+    assert "f1_noise" in table and table == f"{tagger.evaluate(words, tags)!r}\n"
 
 
 def test_bad_input_is_named_and_loses_nothing(srlood, tagger, saved, tmp_path):
@@ -207,6 +267,7 @@ def test_bad_input_is_named_and_loses_nothing(srlood, tagger, saved, tmp_path):
         (["fit", tmp_path / "none.conll", *new], "every tag is O"),
         (["fit", TRAIN, *new, "--validation", TRAIN], "aren't among the training"),
         (["fit", TRAIN, *new, "--method", "love"], "needs the backbone bilstm"),
+        (["fit", TRAIN, *new, "--device", "abacus"], "abacus"),
         (["predict", saved, SAMPLE / "far.csv"], "isn't a saved slot tagger"),
         (["predict", model, SAMPLE / "far.csv", "--output", model / "out.csv"], "apart"),
         (["evaluate", model, tmp_path / "other.conll"], "aren't the tagger's"),

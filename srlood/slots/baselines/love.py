@@ -12,9 +12,9 @@ from torch.nn import functional as F
 
 from srlood.nn.batching import Ragged
 from srlood.nn.contrastive import contrastive_loss
-from srlood.nn.device import choose_device, device_of, fresh_random
+from srlood.nn.device import choose_device, device_of, fresh_random, to_device
 from srlood.nn.encoders import pretrained_tokenizer
-from srlood.nn.training import Task, to_device, train
+from srlood.nn.training import Task, train
 from srlood.settings import TrainConfig
 from srlood.slots.model.augmentation import delete, insert, press_neighbour, transpose
 from srlood.slots.settings import SlotSettings

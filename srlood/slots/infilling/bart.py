@@ -22,9 +22,16 @@ from srlood.bio import Sentence, Slot, slots_of
 from srlood.errors import InputError
 from srlood.files.tables import in_chunks
 from srlood.nn.batching import inference_batches
-from srlood.nn.device import choose_device, fresh_random, memory_advice, mixed_precision, seeded
+from srlood.nn.device import (
+    choose_device,
+    fresh_random,
+    memory_advice,
+    mixed_precision,
+    seeded,
+    to_device,
+)
 from srlood.nn.encoders import fetch_pretrained
-from srlood.nn.training import IGNORED, Task, to_device, train
+from srlood.nn.training import IGNORED, Task, train
 from srlood.settings import TrainConfig
 
 log = logging.getLogger(__name__)

@@ -10,8 +10,14 @@ from torch import Tensor, nn
 
 from srlood.bio import Slot, slots_of
 from srlood.nn.batching import inference_batches
-from srlood.nn.device import choose_device, device_of, full_precision, memory_advice, seeded
-from srlood.nn.training import to_device
+from srlood.nn.device import (
+    choose_device,
+    device_of,
+    full_precision,
+    memory_advice,
+    seeded,
+    to_device,
+)
 from srlood.persistence import WEIGHTS, Part
 from srlood.slots.model.backbones import Backbone, backbone_class
 from srlood.slots.model.crf import CRF, tag_names
