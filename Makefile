@@ -19,6 +19,11 @@ lint: setup
 check-wheel:
 	PYTHON=$(PYTHON) OMP_NUM_THREADS=1 tests/check_install.sh
 
+# No `setup`: a GPU machine may bring its own torch, and no network. Try ARGS=--help.
+.PHONY: gpu-check
+gpu-check:
+	$(if $(wildcard .venv/installed),.venv/bin/python,$(PYTHON)) -m benchmarks.gpu_check $(ARGS)
+
 setup: .venv/installed
 
 .venv/installed: pyproject.toml requirements.txt

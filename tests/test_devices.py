@@ -1,3 +1,4 @@
+import json
 import logging
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -12,14 +13,16 @@ from torch import nn
 from torch.fx.node import map_aggregate
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from srlood import InputError
+from benchmarks import gpu_check
+from srlood import InputError, RoleTagger
 from srlood.nn import cuda_graphs, device, training
 from srlood.nn.batching import inference_batches
 from srlood.nn.contrastive import contrastive_loss, unit_mean
 from srlood.nn.device import choose_device, deterministic, memory_advice, mixed_precision, seeded
-from srlood.nn.encoders import pretrained_encoder
+from srlood.nn.encoders import pretrained_encoder, pretrained_tokenizer
 from srlood.nn.training import Task, train
 from srlood.roles.network import RoleNetwork
+from srlood.roles.stored import StoredTagger
 from srlood.settings import TrainConfig
 
 CUDA = torch.device("cuda", 0)
@@ -297,3 +300,32 @@ def test_a_step_that_reads_a_value_back_is_refused_with_advice(encoder, graphs):
 def test_graphs_are_ignored_off_cuda(encoder):
     weights = (trained(tiny_task(encoder), config) for config in (EAGER, GRAPHED))
     torch.testing.assert_close(*weights, rtol=0, atol=0)
+
+
+def test_the_gpu_check_rehearses_on_a_cpu(encoder, tmp_path, monkeypatch):
+    network = RoleNetwork(pretrained_encoder(encoder))
+    nn.init.constant_(network.head.is_verb.bias, -2)  # few verbs, which saves time
+    files = RoleTagger(network, pretrained_tokenizer(encoder, 64)).to_files()
+    monkeypatch.setattr(gpu_check, "tagger", lambda _: StoredTagger(files, "cpu"))
+    monkeypatch.setattr(gpu_check, "run_isolated", gpu_check.run_part)  # spares four imports
+    out = tmp_path / "gpu.json"
+    assert gpu_check.main(["--rehearse", "--small-encoder", encoder, "--out", str(out)]) == 0
+    results = json.loads(out.read_text())
+    assert results["machine"]["rehearsal"] and results["agreement"]["srlood"]["largest_gap"] == 0
+    assert results["speed"]["eager"]["times_plain"] > 0
+    assert set(results["paper"]["ood"]) == {"near", "far"}
+
+
+@pytest.mark.parametrize(("loss", "graphed", "epochs"), [(1.1, True, 10), (9.0, False, 3)])
+def test_the_gpu_check_fits_its_epochs_to_the_time(loss, graphed, epochs, tmp_path, monkeypatch):
+    timed = {"eager": {"ms_a_step": 120, "training_loss": 1.0}}
+    timed["graphs"] = {"ms_a_step": 14, "training_loss": loss}
+    out = tmp_path / "gpu.json"
+    out.write_text(json.dumps({"speed": timed}))
+    monkeypatch.setattr(gpu_check, "read_tables", lambda _: {"train": range(4800)})
+    monkeypatch.setattr(gpu_check, "Detector", Mock(side_effect=RuntimeError("CUDA error")))
+    options = SimpleNamespace(out=out, dataset="trec", encoder="any", device="auto", epochs=None)
+    gpu_check.run_part(gpu_check.paper, options, 270)
+    paper = json.loads(out.read_text())["paper"]
+    assert (paper["settings"]["cuda_graphs"], paper["settings"]["epochs"]) == (graphed, epochs)
+    assert ("note" in paper) == (epochs < 10) and paper["error"] == "RuntimeError: CUDA error"
