@@ -1,6 +1,6 @@
 """Logits and features of every split."""
 
-from research.data.benchmark import SPLITS
+from research.params import SPLITS
 from srlood.ood.model.classifier import load_classifier
 from srlood.persistence import CLASSIFIER, read_part
 from stages.params import Params, Run, run_stage

@@ -1,5 +1,6 @@
 """The deciding scorer and its threshold, which make a run's folder a whole detector."""
 
+from research.params import parse_section
 from srlood.ood.model.features import Features
 from srlood.ood.scoring.decider import Decider, ScoringSettings
 from srlood.ood.scoring.scorers import Examples
@@ -15,7 +16,7 @@ def examples(run: Run, split: str) -> Examples:
 
 
 def main(params: Params, run: Run) -> None:
-    settings = ScoringSettings.parse(params.fit)
+    settings = parse_section(ScoringSettings, params.fit, "fit")
     part = Decider.fit(examples(run, "train"), examples(run, "validation"), settings).to_part()
     # A model that learnt from another back end's roles would score wrongly with ours.
     if params.train_settings(run).uses_roles and params.annotate.backend == "builtin":
