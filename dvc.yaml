@@ -111,8 +111,6 @@ stages:
       - models/${item.dataset}-${item.method.name}-${item.seed}/classifier
       - stages/params.py
       - research/params.py
-      - research/data
-      - srlood/files
       - srlood/nn
       - srlood/ood/model
       - srlood/roles
@@ -120,7 +118,6 @@ stages:
       - srlood/errors.py
       - srlood/persistence.py
       - srlood/settings.py
-      - srlood/splits.py
       - srlood/text.py
     outs:
       - data/features/${item.dataset}-${item.method.name}-${item.seed}

@@ -63,6 +63,7 @@ def is_docstring(node):
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
+@cache
 def code_of(stage):
     return code_run_by(re.match(r"python -m (\S+)", STAGES[stage]["cmd"])[1])
 
