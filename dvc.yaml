@@ -80,7 +80,6 @@ stages:
       - stages/train.py
       - data/texts/${item.dataset}/train.parquet
       - data/texts/${item.dataset}/validation.parquet
-      - data/texts/${item.dataset}/unknown.parquet
       - data/roles/${item.dataset}/${item.method.name}.txt
       - data/checksums/encoder.txt
       - stages/params.py
@@ -129,7 +128,8 @@ stages:
       - stages/fit.py
       - data/texts/${item.dataset}/train.parquet
       - data/texts/${item.dataset}/validation.parquet
-      - data/texts/${item.dataset}/unknown.parquet
+      - data/features/${item.dataset}-${item.method.name}-${item.seed}/names.safetensors
+      - data/features/${item.dataset}-${item.method.name}-${item.seed}/unknown.safetensors
       - data/features/${item.dataset}-${item.method.name}-${item.seed}/train.safetensors
       - data/features/${item.dataset}-${item.method.name}-${item.seed}/validation.safetensors
       - models/${item.dataset}-${item.method.name}-${item.seed}/classifier

@@ -9,7 +9,7 @@ annotate:
   archive: null # for allennlp; null is the published model
 
 fit:
-  scorer: fused # the one that a run's detector decides by; the tables show them all
+  scorer: kernel # the one that a run's detector decides by; the tables show them all
   reject_rate: 0.05
 
 # A source is a public corpus or a table in data/own. See docs/pipeline.md to add yours.

@@ -27,7 +27,7 @@ def compare(detector, intents):
     for method, groups in (("discover", None), (f"discover --groups {count}", count)):
         table = discover(detector, intents.index, groups).table
         yield row(method, texts := table["text"].tolist(), table["group"])
-    untuned = detector.parts.classifier.extract(detector.inputs_of(texts)).untuned
+    untuned = detector.classifier.extract(detector.inputs_of(texts)).untuned
     for seed in range(5):
         yield row(
             "k-means", texts, KMeans(count, n_init=10, random_state=seed).fit_predict(untuned)

@@ -41,6 +41,11 @@ TEXTS, TAGGED = "data/own/texts.csv", "data/own/slots/train.jsonl"
 # Each feature's command, and its Python. `model` and `export` are fitted on BANKING itself.
 FEATURES = {
     "fit": (
+        f"fit {TEXTS} --out new --no-tune",
+        "Detector(tune=False).fit(texts, labels).save('new')",
+    ),
+    "audit": (f"audit {TEXTS}", "srlood.audit(texts, labels)"),
+    "fit tuned": (
         f"fit {TEXTS} --out new --epochs 1",
         "Detector(epochs=1).fit(texts, labels).save('new')",
     ),
@@ -112,21 +117,29 @@ def timed(command, folder):
 def lay_out(folder):
     """A copy of the project, whose pipelines train the default methods on data/own."""
     ignored = shutil.ignore_patterns("dvc.lock", "__pycache__")
-    for name in ("srlood", "stages", "pipelines", "benchmarks", "metrics", "data/sample"):
+    for name in (
+        "srlood",
+        "research",
+        "stages",
+        "pipelines",
+        "benchmarks",
+        "metrics",
+        "data/sample",
+    ):
         shutil.copytree(ROOT / name, folder / name, ignore=ignored)
     shutil.copy(ROOT / "dvc.yaml", folder)
-    (folder / "data/own").mkdir()
+    for name in ("data/own", "models/own"):
+        (folder / name).mkdir(parents=True)
 
     def write_params(file, dataset, **run):
         params = yaml.safe_load((ROOT / file).read_text())
         params["run"] |= {"datasets": ["own"], **run}
         params["run"]["train"]["epochs"] = 1
         params["datasets"]["own"] = dataset
-        params.get("fit", {})["reject_rate"] = 0.1  # 100 texts hold out too few for 5%
         (folder / file).write_text(yaml.safe_dump(params))
 
     methods, runs = (
-        [{"name": "proto", "mask_key": "no_mask"}],
+        [{"name": "instant", "mask_key": "no_mask"}],
         [{"method": "light", "seed": 0, "reads": "texts"}],
     )
     write_params("params.yaml", {"source": TEXTS, "ood": ["data/own/ood.csv"]}, methods=methods)
@@ -153,7 +166,7 @@ def write_models(folder, banking, snips):
     banking["train"].to_csv(folder / "banking.csv", index=False)
     write_sentences(folder / "snips.jsonl", snips["train"][:1000])
     for command in (
-        "fit banking.csv --out model --epochs 1",
+        "fit banking.csv --out model",
         "export model --out export",
         "slots fit snips.jsonl --out tagger --epochs 1",
     ):

@@ -1,6 +1,6 @@
 """An export's whole verdicts against sentence-transformers' bare encoding, and its fidelity.
 
-python -m benchmarks.export_speed models/banking50-proto-0 banking50
+python -m benchmarks.export_speed models/banking50-instant-0 banking50
 
 Needs sentence-transformers. The two take turns, and each figure is the median of its rounds.
 """
@@ -43,9 +43,9 @@ def main():
     options = parser.parse_args()
     data, original = tables(options.dataset), Detector.load(options.model)
     known, ood = data["test"]["text"].tolist(), data["ood"]["text"].tolist()
-    exported = export(original, known=data["validation"]["text"])
+    exported = export(original)
     texts = pd.Series(known + ood).sample(frac=1, random_state=0).tolist()[:3000]
-    precision = exported.parts.classifier.precision
+    precision = exported.classifier.precision
     print(f"{precision}, on test texts: {Agreement.of(original, exported, known, ood)}")
     together, alone = exported.predict(texts), pd.concat(one_at_a_time(exported.predict)(texts))
     changed = (together["is_ood"] != alone["is_ood"].to_numpy()).sum()

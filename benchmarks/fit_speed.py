@@ -1,4 +1,4 @@
-"""`Detector.fit` against the transformers Trainer: the same encoder, texts, epochs and batch size.
+"""Fine-tuning against the transformers Trainer: the same encoder, texts, epochs and batch size.
 
 python -m benchmarks.fit_speed [DATASET] [--group-by-length]
 """
@@ -73,7 +73,7 @@ if __name__ == "__main__":
     parser.add_argument("--group-by-length", action="store_true", help="as we do; not its default")
     options = parser.parse_args()
     sampling = "group_by_length" if options.group_by_length else "random"
-    data, detector = tables(options.dataset), Detector()
+    data, detector = tables(options.dataset), Detector(tune=True)
     results = {"srlood": time_srlood(detector, data)}
     results["Trainer"] = time_trainer(detector.settings, data, sampling)
     for name, (seconds, accuracy) in results.items():

@@ -8,13 +8,16 @@ from cleanlab.outlier import OutOfDistribution
 from pytorch_ood import detector
 
 from benchmarks.data import compare
-from srlood.ood.folder import SCORING
 from srlood.ood.scoring.decider import Decider
+from srlood.ood.scoring.scorers import Examples, Msp, NearestNeighbour, softmax
+from srlood.persistence import SCORING, read_part
 
 
 def scorers_of(finished, run):
+    if run.method == "instant":  # the peers need a trained classifier's logits
+        return {}
     training, labels = finished.features["train"], finished.labels["train"]
-    ours = Decider.load(run.model / SCORING)
+    ours = Decider.from_part(read_part(run.model / SCORING)).scorer
 
     def on_features(peer):
         peer.fit_features(torch.tensor(training.feature), torch.tensor(labels))
@@ -23,10 +26,10 @@ def scorers_of(finished, run):
     # cleanlab's scores are higher for known texts.
     by_features, by_probabilities = OutOfDistribution(), OutOfDistribution()
     by_features.fit(features=training.feature, verbose=False)
-    by_probabilities.fit(pred_probs=training.probabilities(), labels=labels, verbose=False)
+    by_probabilities.fit(pred_probs=softmax(training.logits), labels=labels, verbose=False)
     scorers = {
-        "softmax confidence": lambda texts: ours.score(texts, "msp"),
-        "untuned nearest neighbour": lambda texts: ours.score(texts, "knn"),
+        "softmax confidence": Msp().score,
+        "untuned nearest neighbour": NearestNeighbour.fit(Examples(training, labels)).score,
         "pytorch-ood EnergyBased": lambda texts: detector.EnergyBased.score(
             torch.tensor(texts.logits)
         ),
@@ -35,9 +38,9 @@ def scorers_of(finished, run):
         "pytorch-ood KNN, k=50 (its default)": on_features(detector.KNN(None)),
         "pytorch-ood KNN, k=1": on_features(detector.KNN(None, k=1)),
         "cleanlab, features": lambda texts: -by_features.score(features=texts.feature),
-        "cleanlab, probabilities": lambda t: -by_probabilities.score(pred_probs=t.probabilities()),
+        "cleanlab, probabilities": lambda t: -by_probabilities.score(pred_probs=softmax(t.logits)),
     }
-    return scorers | {"srlood fused": lambda texts: ours.score(texts, "fused")}
+    return scorers | {f"srlood {ours.name}": ours.score}
 
 
 if __name__ == "__main__":

@@ -9,12 +9,22 @@ from srlood.errors import InputError, extra_needed
 if TYPE_CHECKING:
     from srlood.deploy.export import export
     from srlood.evaluation import evaluate
+    from srlood.ood.audit import audit
     from srlood.ood.detector import Detector
     from srlood.ood.discovery import discover
     from srlood.roles.tagger import RoleTagger
     from srlood.slots.tagger import SlotTagger
 
-__all__ = ["Detector", "InputError", "RoleTagger", "SlotTagger", "discover", "evaluate", "export"]
+__all__ = [
+    "Detector",
+    "InputError",
+    "RoleTagger",
+    "SlotTagger",
+    "audit",
+    "discover",
+    "evaluate",
+    "export",
+]
 
 # ONNX Runtime reports to Microsoft unless this is set before it is imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -26,6 +36,7 @@ _MODULES = {
     "Detector": "ood.detector",
     "RoleTagger": "roles.tagger",
     "SlotTagger": "slots.tagger",
+    "audit": "ood.audit",
     "discover": "ood.discovery",
     "evaluate": "evaluation",
     "export": "deploy.export",

@@ -284,7 +284,7 @@ def _from_format_1(name: str, part: Part) -> Part:
     fields = part.fields | {"settings": settings}
     if name == CLASSIFIER:
         settings["missing_role"] = "zeros"
-        fields |= {"pooling": "mean"}
+        fields |= {"pooling": "mean", "tidier": None}
     return Part(fields, part.files)
 
 
@@ -313,5 +313,5 @@ def _scoring_from_format_1(part: Part) -> Part:
         "scorer.safetensors": save({name: arrays[name] for name in kept.get(scorer, [])}),
     }
     constants = _FORMAT_1_FUSED if scorer == "fused" else {}
-    fields = {"scorer": scorer, "constants": constants}
+    fields = {"scorer": scorer, "constants": constants, "catch_all": []}
     return Part(fields, files, {"texts": []} | part.calibration)

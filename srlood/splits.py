@@ -76,19 +76,22 @@ def distinct(table: pd.DataFrame, per_class: bool = False) -> np.ndarray:
     return np.flatnonzero(~(keys.assign(label=table["label"]) if per_class else keys).duplicated())
 
 
-def hold_out(table: pd.DataFrame, count: int, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+def hold_out(
+    table: pd.DataFrame, count: int, seed: int, groups: np.ndarray | None = None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """(kept, held out): `count` distinct texts and their duplicates, from classes in proportion.
 
-    Every class keeps a text, so fewer may be held out.
+    Every class keeps a text, so fewer may be held out. With `groups`, rows of one group count as
+    duplicates.
     """
     rng = np.random.default_rng(seed)
-    keys = table["text"].map(duplicate_key)
-    groups = table.assign(key=keys).drop_duplicates(["key", "label"])
-    groups = groups.iloc[rng.permutation(len(groups))]
-    by_class = groups.groupby("label", sort=False)["key"]
+    keys = table["text"].map(duplicate_key) if groups is None else pd.Series(groups, table.index)
+    firsts = table.assign(key=keys).drop_duplicates(["key", "label"])
+    firsts = firsts.iloc[rng.permutation(len(firsts))]
+    by_class = firsts.groupby("label", sort=False)["key"]
     # Each class is spread evenly over 0 to 1, so any cut takes about the same share of each.
-    place = (by_class.cumcount() + rng.random(len(groups))) / by_class.transform("size")
-    candidates = groups["key"].iloc[place.argsort()].drop_duplicates()
+    place = (by_class.cumcount() + rng.random(len(firsts))) / by_class.transform("size")
+    candidates = firsts["key"].iloc[place.argsort()].drop_duplicates()
     held = keys.isin(candidates[~candidates.isin(by_class.last())].iloc[:count])
     return table[~held], table[held]
 
@@ -100,11 +103,11 @@ def validation_size(texts: int, at_least: int = 0) -> int:
 
 
 def split_validation(
-    table: pd.DataFrame, validation: pd.DataFrame | None, seed: int, at_least: int = 0
+    table: pd.DataFrame, validation: pd.DataFrame | None, seed: int
 ) -> TrainingData:
     """With the given validation texts, or else some of the table's."""
     if validation is None:
-        return TrainingData(*hold_out(table, validation_size(len(distinct(table)), at_least), seed))
+        return TrainingData(*hold_out(table, validation_size(len(distinct(table))), seed))
     classes = classes_of(table)
     numbers = class_numbers(validation["label"], classes)
     if (numbers < 0).any():

@@ -102,7 +102,18 @@ def ignore_spelling(tokenizer: Tokenizer) -> None:
     tokenizer.normalizer = normalizers.Sequence(steps + own)
 
 
+# Any ASCII mark or space, but for those of "C++", "C#", "1.50", "3/4" and "-5".
+_IDLE_MARK = re.compile(
+    r"(?=[\s!-/:-@\[-`{-~‘’“”])(?!(?<=[^\W_]|\+)[+#]|(?<=\d)[.,:/-]\d|(?<!\S)-\d)(?s:.)"
+)
+
+
 def duplicate_key(text: str) -> str:
-    """Equal for texts that differ only in case, spacing or punctuation."""
+    """Equal for texts that differ only in case, spacing, or punctuation that carries no meaning."""
     folded = unicodedata.normalize("NFKC", text).casefold()
-    return re.sub(r"[\s!-/:-@\[-`{-~‘’“”]+", "", folded) or folded
+    return _IDLE_MARK.sub("", folded) or folded
+
+
+def quoted(text: str) -> str:
+    """For a terminal: short, and with no control characters."""
+    return repr(text[:100])

@@ -1,8 +1,9 @@
 """The deciding scorer and its threshold, which make a run's folder a whole detector."""
 
 from research.params import parse_section
+from srlood.ood.model.class_names import class_names
 from srlood.ood.model.features import Features
-from srlood.ood.scoring.decider import Decider, ScoringSettings
+from srlood.ood.scoring.decider import Decider, ScoringData, ScoringSettings
 from srlood.ood.scoring.scorers import Examples
 from srlood.persistence import CLASSIFIER, SCORING, read_part, save_part
 from srlood.roles.stored import StoredTagger
@@ -11,13 +12,21 @@ from stages.params import Params, Run, run_stage
 
 
 def examples(run: Run, split: str) -> Examples:
-    labels = class_numbers(run.texts(split)["label"], classes_of(run.texts("train")))
-    return Examples(Features.load(run.features(split)), labels)
+    classes = classes_of(run.texts("train"))
+    table = class_names(classes) if split == "names" else run.texts(split)
+    return Examples(Features.load(run.features(split)), class_numbers(table["label"], classes))
+
+
+def scoring_data(run: Run) -> ScoringData:
+    """The instant model holds nothing out: to it, train and validation are one table."""
+    training, validation, names = (examples(run, s) for s in ("train", "validation", "names"))
+    unknown = Features.load(run.features("unknown"))
+    return ScoringData(training, validation, names, unknown, [], run.method != "instant")
 
 
 def main(params: Params, run: Run) -> None:
     settings = parse_section(ScoringSettings, params.fit, "fit")
-    part = Decider.fit(examples(run, "train"), examples(run, "validation"), settings).to_part()
+    part = Decider.fit(scoring_data(run), settings)[0].to_part()
     # A model that learnt from another back end's roles would score wrongly with ours.
     if params.train_settings(run).uses_roles and params.annotate.backend == "builtin":
         part = StoredTagger(device="cpu").added_to(part)

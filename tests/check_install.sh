@@ -41,6 +41,10 @@ srlood evaluate saved/fp32 sample/support.csv --ood sample/far.csv --report repo
 test -s report.html
 srlood calibrate saved/fp32 sample/support.csv --reject-rate 0.1
 
+srlood fit sample/support.csv --out instant
+echo "my parcel never came" | srlood predict instant - --top-k 2 | grep -q '"ranking"'
+srlood audit sample/support.csv --json | grep -q '"mislabelled"'
+
 names_the_extra() {
   local status=0
   srlood "$@" <<< "The dog chased a cat." 2> error.txt || status=$?

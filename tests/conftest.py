@@ -110,5 +110,5 @@ def srlood(monkeypatch, capfd):
 
 @pytest.fixture(scope="session")
 def real(support):
-    """With the default encoder, for what a random one can't show."""
-    return Detector(epochs=5).fit(support["text"], support["label"])
+    """The default detector, for what a random encoder can't show."""
+    return Detector().fit(support["text"], support["label"])

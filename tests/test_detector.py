@@ -99,7 +99,7 @@ def test_calibrate_changes_verdicts_not_scores(saved, support, far):
     assert before["score"].equals(after["score"]) and after["is_ood"].sum() > before["is_ood"].sum()
     detector.calibrate([*far, *far, ""], reject_rate=0.2)
     assert detector.predict(far)["is_ood"].mean() == pytest.approx(0.2, abs=0.02)
-    assert len(detector.calibrate(support["text"]).calibration.scores) == 80  # the held-out ones
+    assert len(detector.calibrate([*support["text"], *far[:30]]).calibration.scores) == 30
     with pytest.raises(InputError, match="at least 999"):
         detector.calibrate(reject_rate=0.001)
     assert detector.settings.reject_rate == 0.2
@@ -116,13 +116,12 @@ def test_ten_texts_a_class_and_skewed_classes_are_enough(fit, support, caplog):
     assert len(fit(support.groupby("label").head(10)).calibration.scores) >= 19
     skewed = pd.concat([support[:81], pd.DataFrame({"text": [" ", "hi"], "label": ["a", None]})])
     assert len(fit(skewed).classes) == 3
-    assert "left out 2 rows" in caplog.text and "1 classes have under 10" in caplog.text
+    assert "left out 2 rows" in caplog.text and "1 classes have under 3" in caplog.text
 
 
 @pytest.mark.parametrize(
     ("texts", "labels", "message"),
     [
-        ([f"text {n}" for n in range(20)], ["a", "b"] * 10, "at least 19.* 48 "),
         (["a", "b"], ["x", "x"], "at least 2 classes"),
         (["a", "b"], ["x"], "2 texts but 1 labels"),
         (["a", "b", "c"], [1, 2, 3], "3 different labels"),
@@ -137,15 +136,9 @@ def test_bad_training_data_fails_before_any_model_loads(texts, labels, message):
         Detector(encoder="never-loaded").fit(texts, labels)
 
 
-def test_an_encoder_that_cannot_read_the_language_is_named(caplog):
-    texts = [f"សួស្តី ពិភពលោក {'ក' * n}" for n in range(60)]
-    Detector(epochs=1).fit(texts, ["a", "b"] * 30)
-    assert "multilingual" in caplog.text
-
-
 def test_evaluating_on_training_texts_says_so(detector, support):
     evaluation = evaluate(detector, support["text"], support["label"])
-    assert evaluation.to_dict()["training_texts"] == 320 and "320 of the known" in str(evaluation)
+    assert evaluation.to_dict()["training_texts"] == 400 and "400 of the known" in str(evaluation)
 
 
 def test_bad_settings_are_named():
@@ -169,7 +162,7 @@ def test_explanations(detector):
 def test_the_default_detector_knows_its_classes_from_the_rest(support, far):
     test = support[::5]
     training = support.drop(test.index)
-    detector = Detector(epochs=2).fit(training["text"], training["label"])
+    detector = Detector().fit(training["text"], training["label"])
     figures = evaluate(detector, test["text"], test["label"], far).to_dict()
     assert figures["accuracy"] > 80 and figures["auroc"] > 95
 

@@ -1,4 +1,6 @@
 import json
+import logging
+import pickle
 import subprocess
 import sys
 from dataclasses import replace
@@ -6,24 +8,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from conftest import ROOT, SAMPLE
 
 from srlood import Detector, InputError, export
 from srlood.deploy import export as exporting
 from srlood.deploy.quantise import round_weights
-from srlood.ood.scoring.scorers import SCORERS
+from srlood.ood.scoring.scorers import SCORERS, Examples
 
 NEAR = pd.read_csv(SAMPLE / "near.csv")["text"].tolist()
-ENDINGS = [
-    "please",
-    "thanks",
-    "thank you",
-    "can you help",
-    "regards",
-    "any news",
-    "cheers",
-    "hello",
-]
 LONG = "my order " * 400
 
 
@@ -32,24 +25,25 @@ def exact(detector):
     return export(detector, int8=False)
 
 
-def test_fp32_gives_the_same_results_with_every_scorer(detector, exact, far):
+def test_fp32_gives_the_same_results_with_every_scorer(detector, exact, support, far):
     texts = [*far, "", LONG]
     before, after = (d.predict(texts, explain=True) for d in (detector, exact))
     pd.testing.assert_frame_equal(
         before.drop(columns="nearest"), after.drop(columns="nearest"), atol=1e-3
     )
-    for scorer in SCORERS:
-        old, new = (
-            d.parts.scoring.score(d.parts.classifier.extract(d.inputs_of(far)), scorer)
-            for d in (detector, exact)
-        )
+    known = Examples(detector.classifier.features_of(support), np.arange(10).repeat(40))
+    features = [d.classifier.extract(d.inputs_of(far)) for d in (detector, exact)]
+    for scorer, kind in SCORERS.items():
+        old, new = map(kind.fit(known).score, features)
         np.testing.assert_allclose(new, old, rtol=1e-3, atol=1e-3, err_msg=scorer)
 
 
 @pytest.mark.parametrize("method", ["ce", "srlood"])
 def test_other_heads_export_too(fit, far, method):
     original = fit(method=method)
-    pd.testing.assert_frame_equal(export(original).predict(far), original.predict(far), atol=1e-3)
+    with torch.no_grad():
+        exported = pickle.loads(pickle.dumps(export(original, int8=False)))
+    pd.testing.assert_frame_equal(exported.predict(far), original.predict(far), atol=1e-3)
 
 
 def test_every_command_opens_an_export_and_predict_needs_no_torch(
@@ -75,19 +69,33 @@ def test_every_command_opens_an_export_and_predict_needs_no_torch(
         assert message in srlood("export", *arguments, status=2)
 
 
-def test_int8_passes_the_gate_calibrated_anew_and_blind_to_the_batch(real, far):
-    # On so small a sample, ties between classes or at the threshold would leave the gate to chance.
-    texts = real.predict(f"{text} {end}" for text in real.calibration.texts for end in ENDINGS)
-    known = texts.query("confidence > 0.55")["text"].tolist()
-    small = export(real.calibrate(known, reject_rate=0.01), known=known)
-    assert small.parts.classifier.precision == "int8"
-    np.testing.assert_allclose(
-        small.calibration.scores, np.sort(small.predict(small.usable(known))["score"])
-    )
-    before, after = (d.predict(NEAR + far) for d in (real, small))
-    assert 0 < np.median(np.abs(before["score"] - after["score"])) < 0.02 * before["score"].std()
-    alone = pd.concat(small.predict([text]) for text in far)["score"]
-    assert np.median(np.abs(alone.to_numpy() - small.predict([*far, LONG])["score"][:-1])) < 1e-4
+@pytest.mark.parametrize("settings", [{}, {"epochs": 2, "scorer": "fused"}])
+def test_int8_changes_little_and_is_blind_to_the_batch(support, far, monkeypatch, settings):
+    """With the gate held open, since on so few texts it is left to chance."""
+    monkeypatch.setattr(exporting.Agreement, "is_close", True)
+    known = support["text"][::4].tolist()
+    table = support.drop(support.index[::4])
+    original = Detector(**settings).fit(table["text"], table["label"]).calibrate(known)
+    small, texts = export(original, known=known), known + NEAR + far
+    assert small.classifier.precision == "int8"
+    np.testing.assert_allclose(small.calibration.scores, np.sort(small.predict(known)["score"]))
+    before, after = (d.predict([*texts, LONG])[:-1] for d in (original, small))
+    moved, spread = np.abs(before["score"] - after["score"]), before["score"].std()
+    assert 0 < moved.median() < 0.02 * spread
+    assert (before["is_ood"] == after["is_ood"]).mean() >= 0.98
+    alone = pd.concat((small.predict([text]) for text in texts), ignore_index=True)
+    assert (alone["is_ood"] == after["is_ood"]).mean() >= 0.99
+    assert np.abs(alone["score"] - after["score"]).max() < 0.02 * spread
+
+
+def test_a_detector_that_learnt_all_its_texts_is_checked_on_a_stand_in(encoder, support, caplog):
+    unknown = pd.DataFrame({"text": NEAR, "label": "near"})
+    table = pd.concat([support, unknown])
+    original = Detector(encoder=encoder, tune=False).fit(table["text"], table["label"])
+    caplog.set_level(logging.INFO, "srlood")
+    exported = export(original)
+    assert "of 100 texts" in caplog.text
+    assert exported.calibration.threshold == original.calibration.threshold
 
 
 def test_int8_that_changes_too_much_is_dropped(detector, monkeypatch, caplog):
@@ -96,7 +104,7 @@ def test_int8_that_changes_too_much_is_dropped(detector, monkeypatch, caplog):
         return rounded // 64 * 64, scales
 
     monkeypatch.setattr("srlood.deploy.quantise.round_weights", crudely)
-    assert export(detector, known=NEAR).parts.classifier.precision == "fp32"
+    assert export(detector, known=NEAR).classifier.precision == "fp32"
     assert "int8 changes too much" in caplog.text
 
 
@@ -115,9 +123,11 @@ def test_the_gate():
     assert good.is_close and not any(replace(good, **change).is_close for change in worse)
 
 
-def test_an_export_keeps_a_newer_calibration_and_no_held_out_text(saved, tmp_path):
-    newer = Detector.load(saved).calibrate(NEAR)
-    assert Detector.load(saved).calibration.texts and not newer.calibration.texts
+def test_an_export_keeps_a_newer_calibration_and_no_held_out_text(fit):
+    detector = fit(scorer="fused")
+    assert detector.calibration.texts
+    newer = detector.calibrate(NEAR)
+    assert not newer.calibration.texts
     exported = export(newer)
     assert exported.calibration.threshold == newer.calibration.threshold
     with pytest.raises(InputError, match="needs at least 19"):

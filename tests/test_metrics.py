@@ -81,3 +81,9 @@ def test_the_areas_and_the_curve_match_scikit_learn_with_ties(seed):
     alarms, hits, _ = roc_curve(truth, scores, drop_intermediate=False)
     expected = [100 * hits[alarms <= point / 100].max() for point in points]
     assert metrics.roc(known, unknown, points) == pytest.approx(expected)
+
+
+def test_calibration_error_on_a_worked_example():
+    confidence, is_right = np.array([0.95, 0.95, 0.55, 0.55]), np.array([1, 0, 1, 1], bool)
+    assert metrics.ece(confidence, is_right) == pytest.approx(100 * (0.45 + 0.45) / 2)
+    assert metrics.ece(np.full(4, 0.75), np.array([1, 1, 0, 1], bool)) == 0

@@ -42,7 +42,15 @@ def test_a_run_reports_and_a_second_one_runs_nothing(project):
     methods = project.summary()["support"]
     assert set(methods) == {"untuned", "spelling", "ce", "srlood"}
     assert set(methods["spelling"]) == {"habits"}
-    assert set(methods["srlood"]) == {"accuracy", "fused", "msp", "energy", "maha", "cosine"}
+    assert set(methods["srlood"]) == {
+        "accuracy",
+        "kernel",
+        "fused",
+        "msp",
+        "energy",
+        "maha",
+        "cosine",
+    }
     assert set(methods["srlood"]["maha"]) == {"auroc", "far95"}
     assert project.stages_run("repro") == set()
     plots = json.loads(project.run("dvc", "plots", "show", "--json"))
@@ -125,7 +133,7 @@ def test_the_pipeline_and_detector_give_the_same_scores(project, monkeypatch):
     )
     features = Features.load(project.folder / "data/features/support-srlood-0/test.safetensors")
     loaded = Detector.load(run)
-    scores = Decider.from_part(read_part(run / "scoring")).judge(features).scores
+    scores = Decider.from_part(read_part(run / "scoring")).scorer.score(features)
     fitted = Detector(**loaded.settings.model_dump())
     fitted.fit(train["text"], train["label"], (validation["text"], validation["label"]))
     for detector in (loaded, fitted):
@@ -149,11 +157,26 @@ def test_workers_share_a_matrix_and_a_remote_shares_its_runs(project, tmp_path):
     first, second = project.copy(tmp_path / "first"), project.copy(tmp_path / "second")
     for machine in (first, second):
         machine.run("dvc", "remote", "add", "--local", "--default", "shared", tmp_path / "remote")
-    matrix = ["-S", "run.seeds=[1,2]", "-S", "run.methods=[{name: proto, mask_key: no_mask}]"]
+    matrix = ["-S", "run.seeds=[1,2]", "-S", "run.methods=[{name: instant, mask_key: no_mask}]"]
     output = first.run(*EXPERIMENTS, "spread", "run", "--devices", "cpu,cpu", *matrix)
     assert "stages.train" not in output  # the workers did it
     assert first.run("dvc", "queue", "status").count("Success") == 2
     assert "±" in (first.folder / "metrics/tables.md").read_text().split("## Accuracy")[1]
+
+    train, validation, test = (
+        pd.read_parquet(first.folder / f"data/texts/support/{split}.parquet")
+        for split in ("train", "validation", "test")
+    )
+    table, run = (
+        pd.concat([train, validation]),
+        Detector.load(first.folder / "models/support-instant-1"),
+    )
+    fitted = Detector(encoder=str(first.folder / ENCODER), tune=False).fit(
+        table["text"], table["label"]
+    )
+    pd.testing.assert_frame_equal(
+        run.predict(test["text"]), fitted.predict(test["text"]), atol=1e-3
+    )
 
     first.run("dvc", "push", "--run-cache")
     assert second.stages_run("exp", "run", "--pull", *matrix) == {("report", "")}

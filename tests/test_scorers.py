@@ -23,7 +23,9 @@ def features(labels, seed, scale=1.0, shift=0.0, centres=CENTRES):
     noise = np.random.default_rng(seed).standard_normal((5, len(labels), 16), np.float32)
     points = centres[labels] + noise + np.float32(shift)
     texts = np.array([f"text {seed} {n}" for n in range(len(labels))], object)
-    return Features(texts, points[0] @ centres.T / 6, *(scale * points[1:]))
+    return Features(
+        texts, texts, np.zeros(len(texts)), points[0] @ centres.T / 6, *(scale * points[1:])
+    )
 
 
 def examples(seed, each=30, scale=1.0):
@@ -107,7 +109,7 @@ def test_fused_matches_its_definition():
 
 
 def test_msp_is_not_squashed_into_ties():
-    first, second = score("msp", Features(*[np.array([[40.0, 0], [50, 0]])] * 6))
+    first, second = score("msp", Features(*[np.array([[40.0, 0], [50, 0]])] * 8))
     assert first > second > 0
 
 
@@ -115,7 +117,7 @@ def test_singular_covariance():
     labels = np.array([0, 0, 0, 1, 1, 1])
     known, moved = (features(labels, 0, centres=CENTRES[:2]) for _ in range(2))
     for texts, last in ((known, 0), (moved, 100)):
-        for view in texts[2:]:
+        for view in texts[4:]:
             view[:, -1] = last
     maha, ours = (SCORERS[name].fit(Examples(known, labels)) for name in ("maha", "fused"))
     distances = maha.score(Features.joined(known, moved))

@@ -39,7 +39,7 @@ def test_batches_have_similar_lengths_and_mixed_classes():
     assert {bucket_width(length, 200) for length in range(1, 201)} == {16, 32, 64, 128, 200}
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "instant"])
 def test_every_method_learns(method, tables):
     # On a pretrained encoder: the margin loss just collapses a random one's features.
     settings = ModelSettings(method=method, epochs=4, batch_size=8, frozen_share=0.8)
@@ -151,7 +151,9 @@ def test_the_masking_loss_reaches_the_encoder_only_if_asked(encoder, tables, rea
         ("lasttoken", lambda states: states[-1]),
     ],
 )
-def test_an_encoder_gets_the_pooling_prefix_and_length_it_declares(encoder, tmp_path, flag, pool):
+def test_an_encoder_gets_the_pooling_prefix_and_length_it_declares(
+    encoder, tables, tmp_path, flag, pool
+):
     folder = shutil.copytree(encoder, tmp_path / "encoder")
     (folder / "1_Pooling").mkdir()
     declared = {
@@ -163,7 +165,7 @@ def test_an_encoder_gets_the_pooling_prefix_and_length_it_declares(encoder, tmp_
     for name, content in declared.items():
         (folder / name).write_text(json.dumps(content))
     settings, texts = ModelSettings(encoder=str(folder)), ["my order", "my order " * 20]
-    classifier = load_classifier(untrained_classifier(["a", "b"], settings).to_part())
+    classifier = load_classifier(untrained_classifier(tables[1], settings).to_part())
     found = classifier.extract(classifier.inputs({"text": texts})).untuned
     tokenizer, model = AutoTokenizer.from_pretrained(folder), AutoModel.from_pretrained(folder)
     for text, ours in zip(texts, found, strict=True):

@@ -7,38 +7,41 @@ import pandas as pd
 
 from research.reports.habits import habit_scores
 from srlood.ood.model.features import Features, unit
+from srlood.ood.model.settings import METHODS, MethodName
 from srlood.ood.scoring import metrics
-from srlood.ood.scoring.decider import Decider, ScoringSettings, for_fitting
+from srlood.ood.scoring.decider import Decider, ScoringData, fit_scorer
 from srlood.ood.scoring.neighbours import nearest
 from srlood.ood.scoring.scorers import SCORERS, Examples
 
 ROC_POINTS = np.array([0, 0.5, 1, 2, 3, 5, 7.5, 10, 15, 20, 30, 40, 50, 75, 100])  # percent
 
 
-class Splits(NamedTuple):
-    training: Examples
-    validation: Examples
-    test: Examples
+class TestData(NamedTuple):
+    known: Examples
     ood: Features
     ood_sets: np.ndarray  # the name of each OOD text's set
 
 
-def measure_run(decider: Decider, splits: Splits, settings: ScoringSettings) -> dict[str, Any]:
+def measure_run(
+    method: MethodName, decider: Decider, data: ScoringData, test_data: TestData
+) -> dict[str, Any]:
     """Figures in percent, for the run's own scorer and for every other on the same features."""
-    training, validation, (test, truth), ood, set_names = splits
-    scored = {}
-    for name, kind in SCORERS.items():
-        is_own = isinstance(decider.scorer, kind)
-        scorer = (
-            decider.scorer
-            if is_own
-            else kind.fit(for_fitting(kind, training, validation, settings))
-        )
-        scored[name] = [scorer.score(texts).astype(float) for texts in (test, ood)]
+    (test, truth), ood, set_names = test_data
+    training, own = data.training, decider.scorer
+    scorers = {own.name: own}
+    if test.is_tuned:
+        others = (kind for kind in SCORERS.values() if not isinstance(own, kind))
+        scorers |= {kind.name: fit_scorer(kind, data, type(own))[0] for kind in others}
+    else:
+        scorers["knn"] = SCORERS["knn"].fit(training)
+    scored = {name: [s.score(t).astype(float) for t in (test, ood)] for name, s in scorers.items()}
+    judgement = own.judge(test)
+    # A published method is judged by its own classifier, whichever scorer decides.
+    outputs = test.logits if METHODS[method].is_published else judgement.probabilities
     scored["habits"] = [habit_scores(training.features.texts, texts.texts) for texts in (test, ood)]
     closest = nearest(unit(test.untuned), unit(training.features.untuned)).rows[:, 0]
     result: dict[str, Any] = {
-        "accuracy": 100 * np.mean(decider.judge(test).probabilities.argmax(1) == truth),
+        "accuracy": 100 * np.mean(outputs.argmax(1) == truth),
         "untuned_accuracy": 100 * np.mean(training.labels[closest] == truth),
         "pairs": [],
         "roc": {},
@@ -52,7 +55,7 @@ def measure_run(decider: Decider, splits: Splits, settings: ScoringSettings) -> 
         result["roc"][scorer_name] = dict(
             zip(map(str, ROC_POINTS), np.mean(curves, 0), strict=True)
         )
-        if scorer_name == decider.scorer.name:
+        if scorer_name == own.name:
             result["known_rejected"] = 100 * decider.calibration.rejects(known).mean()
             result["histograms"] = metrics.histograms({"known": known, **sets})
     return result

@@ -14,12 +14,11 @@ from torch.nn import functional as F
 from research.roles.scores import gold_frames, span_scores
 from srlood.nn.batching import Ragged
 from srlood.nn.device import choose_device, seeded
-from srlood.nn.encoders import pretrained_encoder, pretrained_tokenizer
 from srlood.nn.training import IGNORED, Task, train
-from srlood.nn.words import MAX_PIECES, WordPieces
+from srlood.nn.words import WordPieces
 from srlood.roles.frames import ARGUMENTS
 from srlood.roles.network import WIDTH, RoleNetwork
-from srlood.roles.weights import BASE_ENCODER, save_weights
+from srlood.roles.weights import BASE_ENCODER, base_encoder, base_tokenizer, save_weights
 from srlood.settings import TrainConfig
 
 
@@ -71,7 +70,7 @@ def train_tagger(
     ewt: pd.DataFrame, settings: TaggerSettings, out: Path, base: str = BASE_ENCODER
 ) -> None:
     """Train low-rank adapters and the head, and write both to `out`."""
-    tokenizer = pretrained_tokenizer(base, MAX_PIECES)
+    tokenizer = base_tokenizer(base)
     training, dev = (ewt[ewt["split"] == split] for split in ("train", "dev"))
     sentences = WordPieces(tokenizer, list(training["words"]))
     dev_sentences, dev_frames = WordPieces(tokenizer, list(dev["words"])), gold_frames(dev)
@@ -103,7 +102,7 @@ def train_tagger(
         return _Batch(sentences.collate(rows), *map(torch.from_numpy, targets))
 
     with seeded(settings.seed):
-        encoder = pretrained_encoder(base)
+        encoder = base_encoder(base)
         layers = r"encoder\..*\.(query|key|value|dense)"
         adapters = LoraConfig(r=settings.rank, lora_alpha=settings.rank, target_modules=layers)
         network = RoleNetwork(inject_adapter_in_model(adapters, encoder))

@@ -4,7 +4,7 @@ import json
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -19,6 +19,7 @@ from srlood.cli.options import (
     Labelled,
     Model,
     OodFiles,
+    OodLabel,
     Output,
     Seed,
     TextColumn,
@@ -33,50 +34,70 @@ from srlood.errors import InputError
 app = typer.Typer()
 
 RATE_HELP = "The share of known texts that may be rejected."
+Tables = Annotated[list[Path], Argument(help=f"Texts and labels, in one file or more: {FORMATS}.")]
+
+
+def _labelled_in(files: list[Path], text_column: str, label_column: str) -> list[list[Any]]:
+    from srlood.files.candidates import read_further
+    from srlood.files.tables import read_columns
+
+    tables = [read_columns(files[0], text_column, label_column)]
+    tables += [read_further(file, text_column, label_column) for file in files[1:]]
+    return [list(chain(*parts)) for parts in zip(*tables, strict=True)]
 
 
 @app.command()
 def fit(
-    train: Annotated[
-        list[Path], Argument(help=f"Texts and labels, in one file or more: {FORMATS}.")
-    ],
+    train: Tables,
     out: Annotated[Path, Option(help="The folder to save the detector in.")],
+    tune: Annotated[
+        bool | None,
+        Option("--tune/--no-tune", help="Fine-tune the encoder too. Default: where it will pay."),
+    ] = None,
+    ood: OodFiles = None,
+    ood_label: OodLabel = None,
+    catch_all: Annotated[
+        bool, Option(help="Whether a class with a name such as 'other' means 'none of these'.")
+    ] = True,
     validation: Validation = None,
     reject_rate: Annotated[float | None, Option(help=f"{RATE_HELP} Default: 0.05.")] = None,
     encoder: Encoder = None,
     method: Annotated[
-        str | None, Option(help="proto (default), ce, scl, margin, srl or srlood.")
+        str | None, Option(help="Implies --tune: proto (default), ce, scl, margin, srl or srlood.")
     ] = None,
     scorer: Annotated[
-        str | None, Option(help="fused (default), msp, energy, maha, cosine or knn.")
+        str | None,
+        Option(help="kernel (default) or, with tuning, fused, msp, energy, maha, cosine or knn."),
     ] = None,
-    epochs: Annotated[int | None, Option(help="Default: 4, and up to 20 on small sets.")] = None,
+    epochs: Annotated[
+        int | None, Option(help="Implies --tune. Default: 4, and up to 20 on small sets.")
+    ] = None,
     max_length: Annotated[
         int | None, Option(help="Tokens read of a text. Default: as the encoder declares, or 256.")
     ] = None,
-    batch_size: Annotated[int | None, Option(help="Default: 64.")] = None,
+    batch_size: Annotated[int | None, Option(help="Implies --tune. Default: 64.")] = None,
     seed: Seed = None,
     text_column: TextColumn = "text",
     label_column: LabelColumn = "label",
     device: Device = "auto",
 ) -> None:
     """Train and calibrate a detector."""
-    from srlood.files.candidates import read_further
     from srlood.files.tables import read_columns
     from srlood.persistence import DETECTOR
 
     DETECTOR.check_replaceable(out)
-    tables = [read_columns(train[0], text_column, label_column)]
-    tables += [read_further(file, text_column, label_column) for file in train[1:]]
-    texts, labels = (list(chain(*parts)) for parts in zip(*tables, strict=True))
+    texts, labels = _labelled_in(train, text_column, label_column)
+    unknown = texts_in(ood, text_column)
     held_out = read_columns(validation, text_column, label_column) if validation else None
 
     from srlood import Detector
 
     options = given(reject_rate=reject_rate, encoder=encoder, method=method, scorer=scorer)
     options |= given(epochs=epochs, max_length=max_length, batch_size=batch_size, seed=seed)
-    detector = Detector(**options, device=device)
-    detector.fit(texts, labels, (held_out[0], held_out[1]) if held_out else None).save(out)
+    detector = Detector(**options, **given(tune=tune), device=device)
+    pair = (held_out[0], held_out[1]) if held_out else None
+    detector.fit(texts, labels, pair, ood=unknown, ood_label=ood_label, catch_all=catch_all)
+    detector.save(out)
     typer.echo(f"saved a detector of {len(detector.classes)} classes in {out}", err=True)
 
 
@@ -87,6 +108,7 @@ def predict(
     explain: Annotated[
         bool, Option("--explain", help="Add the nearest texts and the least familiar phrase.")
     ] = False,
+    top_k: Annotated[int | None, Option(min=1, help="Add a ranking of this many classes.")] = None,
     output: Output = None,
     text_column: TextColumn = "text",
     keep: Keep = None,
@@ -101,8 +123,8 @@ def predict(
     from srlood import Detector
 
     detector = Detector.load(model, device)
-    judge = partial(detector.predict_chunks, explain=explain)
-    texts.write_results(judge, detector.schema(explain), output)
+    judge = partial(detector.predict_chunks, explain=explain, top_k=top_k)
+    texts.write_results(judge, detector.schema(explain, top_k), output)
 
 
 @app.command()
@@ -110,6 +132,7 @@ def evaluate(
     model: Model,
     test: Labelled,
     ood: OodFiles = None,
+    ood_label: OodLabel = None,
     as_json: AsJson = False,
     report: Annotated[Path | None, Option(help="Write a self-contained .html page.")] = None,
     text_column: TextColumn = "text",
@@ -128,10 +151,29 @@ def evaluate(
     import srlood
     from srlood.ood.report import write_report
 
-    evaluation = srlood.evaluate(srlood.Detector.load(model, device), texts, labels, unknown)
+    evaluation = srlood.evaluate(
+        srlood.Detector.load(model, device), texts, labels, unknown, ood_label
+    )
     if report:
         write_report(evaluation, report)
     typer.echo(json.dumps(evaluation.to_dict()) if as_json else evaluation)
+
+
+@app.command()
+def audit(
+    train: Tables,
+    as_json: AsJson = False,
+    encoder: Encoder = None,
+    text_column: TextColumn = "text",
+    label_column: LabelColumn = "label",
+) -> None:
+    """List a table's likely mislabelled rows, conflicting labels and confused classes."""
+    texts, labels = _labelled_in(train, text_column, label_column)
+
+    import srlood
+
+    found = srlood.audit(texts, labels, **given(encoder=encoder))
+    typer.echo(json.dumps(found.to_dict()) if as_json else found)
 
 
 @app.command()

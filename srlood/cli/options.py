@@ -21,8 +21,11 @@ LabelColumn = Annotated[str, Option(help="The column of labels.")]
 Encoder = Annotated[str | None, Option(help="A Hugging Face name, or a folder.")]
 Device = Annotated[str, Option(help="Where torch runs: auto, cpu, cuda, cuda:N or mps.")]
 Seed = Annotated[int | None, Option(help="Default: 0.")]
-Validation = Annotated[Path | None, Option(help="Else part of TRAIN is held out.")]
+Validation = Annotated[
+    Path | None, Option(help="Labelled texts to validate on, which aren't learnt.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
+OodLabel = Annotated[str | None, Option(help="The label that marks texts of no known class.")]
 OodFiles = Annotated[list[Path] | None, Option(help="Texts of no known class. Repeatable.")]
 
 

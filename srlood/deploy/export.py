@@ -4,19 +4,25 @@ import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from random import Random
-from typing import Any
+from typing import cast
 
 import numpy as np
+import onnx
 
-from srlood.deploy.graph import trace
 from srlood.deploy.quantise import quantise
-from srlood.errors import InputError
+from srlood.errors import InputError, extra_needed
 from srlood.nn.batching import inference_batches
 from srlood.ood.detector import Detector
+from srlood.ood.model.classifier import Classifier
+from srlood.ood.model.features import VIEWS
 from srlood.ood.model.onnx_classifier import OnnxClassifier, Precision
-from srlood.ood.model.torch_classifier import TorchClassifier
+from srlood.ood.scoring.decider import Decider, ScoringData, ScoringSettings
+from srlood.ood.scoring.kernel.scorer import Kernel
 from srlood.ood.scoring.metrics import auroc
-from srlood.text import as_texts, is_blank
+from srlood.ood.scoring.scorers import Examples
+from srlood.ood.unknown import filled_texts
+from srlood.splits import hold_out
+from srlood.text import as_texts
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +30,7 @@ LEAST_SAME = 99.0  # percent of verdicts, and of labels
 MOST_AUROC_SHIFT = 0.2  # points
 LEAST_TEXTS = 100  # fewer can't show 99%
 MOST_TEXTS = 5000  # of each kind, in the comparison
+STAND_IN_TEXTS = 8000
 SAMPLE_TOKENS = 16_000  # of training texts, to set int8's scales by
 TRACE_TOLERANCE = 1e-3
 
@@ -70,45 +77,74 @@ def export(
 ) -> Detector:
     """The same detector on ONNX Runtime. Save it, and it loads and predicts without torch.
 
-    `known` texts set its threshold; by default, those that `fit` held out. An int8 one is compared,
-    on them and on any `ood` texts, with an fp32 one whose threshold they set.
+    `known` texts set its threshold. An int8 one is compared with an fp32 one on them, or else on
+    texts that are held out, and on any `ood` texts.
     """
     classifier, decider = detector.classifier, detector.decider
-    if not isinstance(classifier, TorchClassifier):
-        raise InputError("this detector is an export already: export the one that `fit` made")
+    unknown = _sample(filled_texts(ood), MOST_TEXTS)
     given = decider.calibration.texts if known is None else as_texts(known, "known")
-    unknown = [text for text in as_texts(ood, "ood") if not is_blank(text)]
-    # First, so that too few texts fail before the work.
-    original = (
-        detector
-        if known is None
-        else Detector.of(classifier, decider, detector.roles).calibrate(given)
-    )
-    model = trace(classifier)
+    if known is not None:  # first, so that too few texts fail before the work
+        decider = Detector.of(classifier, decider, detector.roles).calibrate(given).decider
+    decider = replace(decider, calibration=replace(decider.calibration, texts=()))
+    model, texts = _graph_of(classifier), _sample(decider.texts["text"].tolist(), 2000)
 
-    def detector_of(graph: Any, precision: Precision) -> Detector:
-        parts = (classifier.tokenizer, classifier.classes, classifier.settings)
-        calibration = replace(original.calibration, texts=())
-        exported = OnnxClassifier(*parts, graph.SerializeToString(), precision)
-        return Detector.of(exported, replace(decider, calibration=calibration), detector.roles)
+    def on_onnx(graph: onnx.ModelProto, precision: Precision) -> Detector:
+        shared = classifier.tokenizer, classifier.classes, classifier.settings, classifier.tidier
+        exported = OnnxClassifier(*shared, graph.SerializeToString(), precision)
+        return Detector.of(exported, decider, detector.roles)
 
-    exact, texts = detector_of(model, "fp32"), _sample(decider.texts["text"].tolist(), 2000)
+    exact = on_onnx(model, "fp32")
     _check_trace(detector, exact, texts[:32])
     if not int8:
         return exact
-    if len(held_out := detector.usable(given)) < LEAST_TEXTS:
+    judge, held_out = exact, detector.usable(given)
+    if not held_out and isinstance(decider.scorer, Kernel):
+        judge, held_out = _stand_in(exact)
+    if len(held_out) < LEAST_TEXTS:
         message = "kept fp32: int8 needs %d known texts to check it, not %d. Give more with --known"
         log.warning(message, LEAST_TEXTS, len(held_out))
         return exact
-    small = detector_of(quantise(model, _batches(detector, texts)), "int8").calibrate(held_out)
-    agreement = Agreement.of(
-        exact, small, _sample(held_out, MOST_TEXTS), _sample(unknown, MOST_TEXTS)
-    )
+    small = on_onnx(quantise(model, _batches(detector, texts)), "int8")
+    if judge is exact:
+        judged = small.calibrate(held_out)
+    else:  # the threshold stays, so the comparison shows whether it still holds
+        judged = Detector.of(small.classifier, judge.decider, detector.roles)
+    agreement = Agreement.of(judge, judged, _sample(held_out, MOST_TEXTS), unknown)
     if agreement.is_close:
         log.info("int8: %s", agreement)
         return small
     log.warning("kept fp32, since int8 changes too much: %s", agreement)
     return exact
+
+
+def _graph_of(classifier: Classifier) -> onnx.ModelProto:
+    if not isinstance(classifier, OnnxClassifier):
+        with extra_needed("train"):
+            from srlood.deploy.graph import trace
+        from srlood.ood.model.torch_classifier import TorchClassifier
+
+        return trace(cast(TorchClassifier, classifier))
+    if classifier.settings.method != "instant" or classifier.precision != "fp32":
+        raise InputError("this detector is an export already: export the one that `fit` made")
+    return onnx.load_from_string(classifier.graph)
+
+
+def _stand_in(detector: Detector) -> tuple[Detector, list[str]]:
+    """For a detector that has learnt all its texts: one that hasn't, and those it lacks."""
+    decider, classifier = detector.decider, detector.classifier
+    table = decider.texts.rename(columns={"class": "label"})
+    table = table.sample(min(len(table), STAND_IN_TEXTS), random_state=0)
+    kept, held_out = hold_out(table, len(table) // 5, seed=0)
+    if len(held_out) < LEAST_TEXTS:
+        return detector, held_out["text"].tolist()
+    training, validation = (
+        Examples(classifier.features_of(t), t["label"].to_numpy()) for t in (kept, held_out)
+    )
+    nothing = training.take(slice(0))
+    data = ScoringData(training, validation, nothing, nothing.features, decider.catch_all, True)
+    rate = max(decider.calibration.reject_rate, 1 / LEAST_TEXTS)
+    decider, _ = Decider.fit(data, ScoringSettings(reject_rate=rate))
+    return Detector.of(classifier, decider, detector.roles), held_out["text"].tolist()
 
 
 def _sample(texts: list[str], count: int) -> list[str]:
@@ -125,8 +161,10 @@ def _check_trace(original: Detector, exported: Detector, texts: list[str]) -> No
     """A trace follows one path through an encoder's code, which may have others."""
     inputs = original.inputs_of(texts)
     old, new = (d.classifier.extract(inputs) for d in (original, exported))
-    for before, after in zip(old[1:], new[1:], strict=True):
-        if not np.allclose(before, after, TRACE_TOLERANCE, TRACE_TOLERANCE):
+    for view in VIEWS:
+        if not np.allclose(
+            getattr(old, view), getattr(new, view), TRACE_TOLERANCE, TRACE_TOLERANCE
+        ):
             raise InputError("this encoder gives other results in ONNX, so it can't be exported")
 
 

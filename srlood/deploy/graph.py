@@ -6,6 +6,7 @@ from copy import deepcopy
 
 import onnx
 import torch
+from transformers import PreTrainedModel
 
 from srlood.errors import InputError
 from srlood.ood.model.features import VIEWS
@@ -24,8 +25,9 @@ def trace(classifier: TorchClassifier) -> onnx.ModelProto:
             "choose a smaller encoder"
         )
     network = deepcopy(classifier.network).cpu().eval()
-    network.encoder.tuned.set_attn_implementation("eager")  # the same graph with or without a GPU
-    network.encoder.untuned.set_attn_implementation("eager")
+    for encoder in network.encoder.children():  # the same graph with or without a GPU
+        if isinstance(encoder, PreTrainedModel):
+            encoder.set_attn_implementation("eager")
     ids = torch.arange(4, 18).view(2, 7)
     example = (ids, ids < 17, torch.ones(2, 7, len(ROLES), dtype=torch.bool))
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it misses torchvision

@@ -10,16 +10,18 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper, numpy_helper, version_converter
 
 from srlood.ood.model.onnx_classifier import cpu_session
 
-SPIKY = ("Gelu", "Relu")  # mostly near 0, with spikes that sample texts don't foretell
+# What GELU and ReLU give is mostly near 0, with spikes that sample texts don't foretell.
+SPIKY_LOWEST = -0.18
 SPIKY_ZERO = 16  # of 255 levels, those left for GELU's dip to -0.17,
 SPIKY_LEAST_RANGE = 2.6  # which they reach at this range
 SMOOTHING = 0.8  # how far a channel's range moves into the weights (Xiao et al. 2023)
 HEADROOM = 1.05
 DAMPING = 0.01
+OPSET = 18  # from which ReduceMax takes its axes as an input
 CONTRIB = "com.microsoft"  # ONNX Runtime's own operators
 
 
@@ -148,6 +150,8 @@ class _Rewriter:
 
 def quantise(model: onnx.ModelProto, batches: Iterable[dict[str, np.ndarray]]) -> onnx.ModelProto:
     """`batches` are the graph's inputs for typical texts, without padding."""
+    if model.opset_import[0].version < OPSET:
+        model = version_converter.convert_version(model, OPSET)
     graph, new = model.graph, _Rewriter(model.graph)
     products: dict[str, list[onnx.NodeProto]] = {}
     readers: dict[str, list[onnx.NodeProto]] = {}
@@ -165,7 +169,7 @@ def quantise(model: onnx.ModelProto, batches: Iterable[dict[str, np.ndarray]]) -
         if (name := node.output[0]) not in seen:
             continue
         weights = [new.value(product.input[1]) for product in products[name]]
-        spiky = node.op_type in SPIKY
+        spiky = seen[name].low.min() > SPIKY_LOWEST
         source = (
             new.by_token(name, seen[name]) if spiky else new.by_channel(name, seen[name], weights)
         )
@@ -173,8 +177,9 @@ def quantise(model: onnx.ModelProto, batches: Iterable[dict[str, np.ndarray]]) -
             out, bias = product.output[0], np.zeros(1)
             replaced.add(out)
             (after, *others) = readers[out]
-            if not others and after.op_type == "Add" and after.input[1] in new.constants:
-                out, bias = after.output[0], new.value(after.input[1])
+            biases = [term for term in after.input if term in new.constants]
+            if not others and after.op_type == "Add" and biases:
+                out, bias = after.output[0], new.value(biases[0])
                 replaced.add(out)
             new.product(source, seen[name], matrix, bias, out)
 

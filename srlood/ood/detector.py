@@ -1,7 +1,6 @@
 """A text classifier that can say "none of these"."""
 
 import logging
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,41 +11,29 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from srlood.errors import InputError, extra_needed
+from srlood.errors import InputError
 from srlood.files.output import collected
 from srlood.files.tables import in_chunks
 from srlood.ood.evaluation import DetectorEvaluation, evaluate_detector
 from srlood.ood.explain import Explainer, explanation_types
+from srlood.ood.fitting import DetectorSettings, fit_detector
 from srlood.ood.model.classifier import Classifier, load_classifier
-from srlood.ood.model.inputs import Inputs, classifier_tokenizer, with_roles
-from srlood.ood.model.settings import ModelSettings
+from srlood.ood.model.inputs import Inputs, with_roles
 from srlood.ood.scoring.calibration import Calibration, check_reachable
-from srlood.ood.scoring.decider import Decider, Judgement, ScoringSettings, split_calibration
-from srlood.ood.scoring.scorers import Examples
+from srlood.ood.scoring.decider import Decider
+from srlood.ood.scoring.scorers import Judgement
+from srlood.ood.summary import FitSummary, check_table
+from srlood.ood.unknown import fit_data
 from srlood.persistence import CLASSIFIER, DETECTOR, SCORING, Parts
 from srlood.roles.annotate import ROLES
 from srlood.roles.stored import StoredTagger
 from srlood.splits import (
-    MAX_HELD_OUT_SHARE,
-    TrainingData,
-    class_numbers,
-    classes_of,
     distinct,
-    labelled_table,
-    split_validation,
     without,
 )
-from srlood.text import Label, as_pair, as_texts, is_blank
+from srlood.text import Label, as_texts, is_blank
 
 log = logging.getLogger(__name__)
-
-MAX_TEXTS = 1_000_000
-MAX_CLASSES = 10_000
-ENOUGH_PER_CLASS = 10
-
-
-class DetectorSettings(ModelSettings, ScoringSettings):
-    """Everything that `Detector(...)` takes."""
 
 
 class Detector:
@@ -60,66 +47,62 @@ class Detector:
         self._fitted: tuple[Classifier, Decider] | None = None
         self.roles = StoredTagger(device=self.settings.device)
         self._explainer: Explainer | None = None
+        self.summary: FitSummary | None = None  # of the last `fit`; it isn't saved
 
     def fit(
         self,
         texts: Iterable[str],
         labels: Iterable[Label],
         validation: tuple[Iterable[str], Iterable[Label]] | None = None,
+        *,
+        ood: Iterable[str] = (),
+        ood_label: Label | None = None,
+        catch_all: bool = True,
     ) -> Self:
-        """Train, and calibrate on `validation` (texts, labels) or else on a held-out share."""
-        settings = self.settings
-        table = labelled_table(texts, labels, "training")
-        _check_size(table)
-        given = None
-        if validation is not None:
-            given = labelled_table(*as_pair(validation, "texts, labels"), "validation")
-        needed = settings.validation_needed
-        training, held_out = split_validation(table, given, settings.seed, needed)
-        if given is None and len(held_out) < needed:
-            raise InputError(
-                f"a reject rate of {settings.reject_rate:g} needs at least {needed} held out, "
-                f"and so {math.ceil(needed / MAX_HELD_OUT_SHARE)} distinct texts in all; there are "
-                f"{len(distinct(table))}. Add texts, or ask for a higher rate"
-            )
-        split_calibration(held_out, settings)  # too few texts should fail now, not after training
-        log.info("training on %d texts, with %d held out", len(training), len(held_out))
+        """Learn every text, and set the threshold by cross-validation or on `validation`.
 
-        with extra_needed("train"):
-            from srlood.ood.model.train import train_classifier
-
-        if settings.uses_roles:
-            tokenizer, parse = classifier_tokenizer(settings), self.roles.parse
-            training, held_out = (with_roles(t, tokenizer, parse) for t in (training, held_out))
-        own = ModelSettings(**settings.model_dump(include=set(ModelSettings.model_fields)))
-        classifier = train_classifier(TrainingData(training, held_out), own)
-        known, unseen = (
-            Examples(
-                classifier.extract(classifier.inputs(t)),
-                class_numbers(t["label"], classifier.classes),
-            )
-            for t in (training, held_out)
-        )
-        self._fitted = classifier, Decider.fit(known, unseen, settings)
-        self._explainer = None
+        `ood` texts, and those labelled `ood_label`, are examples of no class. Without `ood_label`,
+        a class with a name such as "other" means "none of these", unless `catch_all` is false.
+        """
+        data = fit_data(texts, labels, validation, ood, ood_label, catch_all)
+        check_table(data.table)
+        fitted = fit_detector(data, self.settings, self.roles.parse)
+        self._fitted, self._explainer = (fitted.classifier, fitted.decider), None
+        self.summary = FitSummary.of(fitted)
+        log.info("%s", self.summary)
         return self
 
-    def predict(self, texts: Iterable[str], explain: bool = False) -> pd.DataFrame:
+    def predict(
+        self, texts: Iterable[str], explain: bool = False, top_k: int | None = None
+    ) -> pd.DataFrame:
         """A row per text, in order: text, label, confidence, score, p_value and is_ood.
 
-        `label` is the likeliest known class, on rejected rows too. `explain` adds the columns
-        nearest and least_familiar. A Series lends the result its index.
+        `label` is the likeliest known class, on rejected rows too. `top_k` adds the column ranking,
+        and `explain` the columns nearest and least_familiar. A Series lends the result its index.
         """
-        chunks = self._predict(in_chunks(as_texts(texts)), explain)
-        return collected(chunks, lambda: self.schema(explain), texts)
+        chunks = self._predict(in_chunks(as_texts(texts)), explain, top_k)
+        return collected(chunks, lambda: self.schema(explain, top_k), texts)
 
     def predict_chunks(
-        self, chunks: Iterable[Iterable[str]], explain: bool = False
+        self, chunks: Iterable[Iterable[str]], explain: bool = False, top_k: int | None = None
     ) -> Iterator[pd.DataFrame]:
         """`predict` over a stream, with flat memory."""
-        yield from self._predict(filter(None, map(as_texts, chunks)), explain)
+        yield from self._predict(filter(None, map(as_texts, chunks)), explain, top_k)
 
-    def _predict(self, chunks: Iterable[list[str]], explain: bool) -> Iterator[pd.DataFrame]:
+    def predict_proba(self, texts: Iterable[str]) -> pd.DataFrame:
+        """A column for each of `classes`: its probability, if the text is of one of them."""
+        parts = [np.empty((0, len(self.classes)))]
+        for chunk in in_chunks(as_texts(texts)):
+            features = self.classifier.extract(self.inputs_of(chunk))
+            parts.append(self.decider.scorer.judge(features).probabilities)
+        index = texts.index if isinstance(texts, pd.Series) else None
+        return pd.DataFrame(np.concatenate(parts), index, self.classes)
+
+    def _predict(
+        self, chunks: Iterable[list[str]], explain: bool, top_k: int | None
+    ) -> Iterator[pd.DataFrame]:
+        if top_k is not None and (not isinstance(top_k, int | np.integer) or top_k < 1):
+            raise InputError(f"top_k must be a whole number from 1 up, not {top_k!r}")
         classifier, decider = self.classifier, self.decider
         cut_texts = 0
         for texts in chunks:
@@ -127,8 +110,10 @@ class Detector:
             inputs = self.inputs_of(texts, roles)
             cut_texts += inputs.cut_texts
             features = classifier.extract(inputs)
-            judgement = decider.judge(features)
+            judgement = decider.scorer.judge(features)
             columns = self._verdicts(texts, judgement)
+            if top_k:
+                columns["ranking"] = self._rankings(judgement.probabilities, top_k)
             if explain:
                 self._explainer = self._explainer or Explainer(decider, classifier.classes)
                 predicted = judgement.probabilities.argmax(1).tolist()
@@ -155,39 +140,50 @@ class Detector:
         return pd.DataFrame({"text": texts} | {role: [[] for _ in texts] for role in ROLES})
 
     def _verdicts(self, texts: list[str], judgement: Judgement) -> dict[str, Any]:
-        classifier, calibration, (probabilities, scores) = (
-            self.classifier,
-            self.calibration,
-            judgement,
-        )
+        classes, calibration = self.classifier.classes, self.calibration
+        probabilities, scores = judgement
         scores[[is_blank(text) for text in texts]] = calibration.scores[-1] + 1
         return {
             "text": texts,
-            "label": [classifier.classes[number] for number in probabilities.argmax(1).tolist()],
+            "label": [classes[number] for number in probabilities.argmax(1).tolist()],
             "confidence": probabilities.max(1),
             "score": scores,
             "p_value": calibration.p_values(scores),
-            "is_ood": calibration.rejects(scores),
+            "is_ood": self.decider.rejects(judgement),
         }
 
-    def schema(self, explain: bool = False) -> pa.Schema:
+    def _rankings(self, probabilities: np.ndarray, top_k: int) -> list[list[dict[str, Any]]]:
+        best, classes = (-probabilities).argsort(stable=True)[:, :top_k], self.classifier.classes
+        return [
+            [{"label": classes[number], "confidence": float(row[number])} for number in numbers]
+            for row, numbers in zip(probabilities, best.tolist(), strict=True)
+        ]
+
+    def schema(self, explain: bool = False, top_k: int | None = None) -> pa.Schema:
         """The columns of a prediction, and their types."""
         label = pa.array(self.classes).type
         numbers = dict.fromkeys(("confidence", "score", "p_value"), pa.float64())
         columns = {"text": pa.string(), "label": label, **numbers, "is_ood": pa.bool_()}
+        if top_k:
+            columns["ranking"] = pa.list_(pa.struct({"label": label, "confidence": pa.float64()}))
         return pa.schema(columns | (explanation_types(label) if explain else {}))
 
     def evaluate(
-        self, texts: Iterable[str], labels: Iterable[Label], ood: Iterable[str] = ()
+        self,
+        texts: Iterable[str],
+        labels: Iterable[Label],
+        ood: Iterable[str] = (),
+        ood_label: Label | None = None,
     ) -> DetectorEvaluation:
-        """Texts whose label the detector doesn't know count as unknown, like those of `ood`."""
-        return evaluate_detector(self, texts, labels, ood)
+        """Texts count as unknown, like those of `ood`, if their label is `ood_label`, a catch-all
+        or one that the detector doesn't know."""
+        return evaluate_detector(self, texts, labels, ood, ood_label)
 
     def calibrate(
         self, texts: Iterable[str] | None = None, reject_rate: float | None = None
     ) -> Self:
         """Change the rate, or set the threshold anew from texts of the known classes, or both."""
-        rate = self.settings.reject_rate if reject_rate is None else reject_rate
+        rate = self.calibration.reject_rate if reject_rate is None else reject_rate
         settings = DetectorSettings.parse(self.settings.model_dump() | {"reject_rate": rate})
         scores, kept = self.calibration.scores, self.calibration.texts
         if texts is not None:
@@ -211,6 +207,10 @@ class Detector:
     @property
     def classes(self) -> list[Label]:
         return list(self.classifier.classes)
+
+    @property
+    def is_tuned(self) -> bool:
+        return self.classifier.settings.method != "instant"
 
     @property
     def fitted_texts(self) -> pd.DataFrame:
@@ -272,17 +272,3 @@ class Detector:
         if self._fitted is None:
             raise InputError("this detector isn't fitted: call fit, or use Detector.load")
         return self._fitted
-
-
-def _check_size(table: pd.DataFrame) -> None:
-    sizes = table["label"].value_counts()
-    if len(table) > MAX_TEXTS:
-        raise InputError(f"{len(table):,} texts are over the limit of {MAX_TEXTS:,}: take a sample")
-    if len(classes_of(table)) > MAX_CLASSES or sizes.max() == 1:
-        raise InputError(
-            f"there are {len(sizes):,} different labels among {len(table):,} texts. A detector "
-            f"takes up to {MAX_CLASSES:,} classes, of {ENOUGH_PER_CLASS} texts or more each"
-        )
-    if len(small := sizes[sizes < ENOUGH_PER_CLASS]):
-        message = "%d classes have under %d texts, and will often be missed or rejected: %s"
-        log.warning(message, len(small), ENOUGH_PER_CLASS, small.head(5).to_dict())

@@ -17,7 +17,7 @@ from srlood.files.candidates import SCHEMA
 from srlood.files.tables import in_chunks
 from srlood.ood.detector import Detector
 from srlood.ood.model.features import unit
-from srlood.text import Label, checked_column, duplicate_key, is_blank
+from srlood.text import Label, checked_column, duplicate_key, is_blank, quoted
 
 MAX_REJECTED = 200_000  # distinct texts
 SHOWN = 3  # verbs, phrases and examples of a group
@@ -54,15 +54,15 @@ class Discovery:
         return {"texts": self.texts, "rejected": rejected, "candidates": candidates}
 
     def __repr__(self) -> str:
-        def quoted(texts: list[str]) -> str:  # repr keeps control characters off the terminal
-            return ", ".join(repr(text[:100]) for text in texts) or "none"
+        def listed(texts: list[str]) -> str:
+            return ", ".join(map(quoted, texts)) or "none"
 
         counts = self.to_dict()
         lines = [f"{counts['rejected']:,} of {self.texts:,} texts rejected"]
         for c in self.candidates:
             lines += ["", f"group {c.group}: {c.size:,} texts, nearest to {c.nearest_class!r}"]
-            lines += [f"  verbs: {quoted(c.verbs)}", f"  about: {quoted(c.phrases)}"]
-            lines += [f"  {quoted([example])}" for example in c.examples]
+            lines += [f"  verbs: {listed(c.verbs)}", f"  about: {listed(c.phrases)}"]
+            lines += [f"  {quoted(example)}" for example in c.examples]
         return "\n".join(lines)
 
 

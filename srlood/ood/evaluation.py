@@ -1,7 +1,8 @@
 """A detector's figures on labelled known texts and on unknown ones."""
 
 import logging
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,8 +12,9 @@ import pandas as pd
 from srlood.errors import InputError
 from srlood.evaluation import Evaluation
 from srlood.ood.scoring import metrics
+from srlood.ood.unknown import filled_texts, is_marked
 from srlood.splits import class_numbers, labelled_table, without
-from srlood.text import Label, as_texts, is_blank
+from srlood.text import Label
 
 if TYPE_CHECKING:
     from srlood.ood.detector import Detector
@@ -21,6 +23,7 @@ log = logging.getLogger(__name__)
 
 MEANINGS = {
     "accuracy": "known texts given the right label",
+    "ece": "mean gap between confidence and accuracy",
     "known_rejected": "known texts rejected at the saved threshold",
     "ood_accepted": "unknown texts accepted at the saved threshold",
     "auroc": "chance that an unknown text outscores a known one",
@@ -36,6 +39,12 @@ class Estimate(NamedTuple):
     value: float
     low: float
     high: float
+
+
+class Confusion(NamedTuple):
+    labels: list[Label]  # two classes
+    errors: int  # texts of either that were taken for the other
+    texts: int  # of both
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -76,26 +85,43 @@ class DetectorEvaluation(Evaluation):
 
 
 def evaluate_detector(
-    detector: "Detector", texts: Iterable[str], labels: Iterable[Label], ood: Iterable[str]
+    detector: "Detector",
+    texts: Iterable[str],
+    labels: Iterable[Label],
+    ood: Iterable[str],
+    ood_label: Label | None,
 ) -> DetectorEvaluation:
     table, classes = labelled_table(texts, labels, "test"), detector.classes
     numbers = class_numbers(table["label"], classes)
-    strangers = table[numbers < 0]
-    names = list(strangers["label"].unique()[:5])
-    if len(strangers) == len(table):
+    is_unknown = np.isin(numbers, detector.decider.catch_all)
+    if is_unknown.any():
+        names = table["label"][is_unknown].unique().tolist()
+        log.info(
+            "%d texts count as unknown, having the catch-all label %s", is_unknown.sum(), names
+        )
+    if ood_label is not None:
+        is_unknown |= is_marked(table, ood_label)
+    strangers = table["label"][(numbers < 0) & ~is_unknown]
+    is_unknown |= numbers < 0
+    if is_unknown.all():
+        names = table["label"].unique()[:5].tolist()
         raise InputError(f"the test labels, such as {names}, aren't the detector's: {classes[:5]}")
     if len(strangers):
+        names = strangers.unique()[:5].tolist()
         log.warning("%d texts count as unknown, having labels such as %s", len(strangers), names)
-    known = detector.predict(table["text"][numbers >= 0])
-    known["true_label"] = [classes[number] for number in numbers[numbers >= 0]]
-    given = as_texts(ood, "ood")
-    filled = [text for text in given if not is_blank(text)]  # blanks would be free points
-    if len(filled) < len(given):
-        log.warning("ood: left out %d blank texts", len(given) - len(filled))
-    unknown = detector.predict(strangers["text"].tolist() + filled)
+    known = detector.predict(table["text"][~is_unknown])
+    known["true_label"] = [classes[number] for number in numbers[~is_unknown]]
+    # Blank texts would be free points.
+    unknown = detector.predict(table["text"][is_unknown].tolist() + filled_texts(ood))
+
+    confidence, is_right = known["confidence"].to_numpy(), known["label"] == known["true_label"]
+
+    def ece(rows: np.ndarray) -> float:
+        return metrics.ece(confidence[rows], is_right.to_numpy()[rows])
 
     figures = {
-        "accuracy": _estimate(_percent, known["label"] == known["true_label"]),
+        "accuracy": _estimate(_percent, is_right),
+        "ece": _estimate(ece, pd.Series(range(len(known)))),
         "known_rejected": _estimate(_percent, known["is_ood"]),
     }
     if len(unknown):
@@ -107,6 +133,13 @@ def evaluate_detector(
     return DetectorEvaluation(
         figures, known, unknown, calibration.reject_rate, calibration.threshold, seen
     )
+
+
+def confused_pairs(given: Sequence[Label], predicted: Sequence[Label]) -> list[Confusion]:
+    """The most often confused first."""
+    sizes = Counter(given)
+    pairs = Counter((min(p), max(p)) for p in zip(given, predicted, strict=True) if p[0] != p[1])
+    return [Confusion([a, b], n, sizes[a] + sizes[b]) for (a, b), n in pairs.most_common()]
 
 
 def _percent(flags: np.ndarray) -> float:

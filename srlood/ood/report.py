@@ -8,7 +8,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from srlood.atomic import write_text
-from srlood.ood.evaluation import MEANINGS, DetectorEvaluation
+from srlood.ood.evaluation import MEANINGS, DetectorEvaluation, confused_pairs
 from srlood.ood.scoring import metrics
 
 MISTAKES_SHOWN = 15
@@ -33,6 +33,9 @@ def write_report(evaluation: DetectorEvaluation, path: Path) -> None:
         distributions=_distributions(evaluation),
         trade_off=_trade_off(evaluation) if len(unknown) else None,
         classes=_by_class(known.assign(wrong=wrong), unknown),
+        confusions=confused_pairs(known["true_label"].tolist(), known["label"].tolist())[
+            :MISTAKES_SHOWN
+        ],
         mistakes={kind: rows.to_dict("records") for kind, rows in mistakes.items()},
     )
     write_text(path, page)

@@ -1,6 +1,8 @@
 """Training and held-out sentences, with no duplicate on both sides."""
 
 import logging
+import re
+import unicodedata
 from collections import Counter
 from hashlib import sha256
 from itertools import compress
@@ -11,7 +13,6 @@ import pandas as pd
 from srlood.bio import Sentence
 from srlood.errors import InputError
 from srlood.splits import hold_out
-from srlood.text import duplicate_key
 
 log = logging.getLogger(__name__)
 
@@ -28,9 +29,15 @@ def _table(sentences: list[Sentence]) -> pd.DataFrame:
     return pd.DataFrame({"text": [" ".join(s.words) for s in sentences], "label": labels})
 
 
+def _letters_and_digits(text: str) -> str:
+    """Saved taggers hold fingerprints of this, so it is part of their format."""
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return re.sub(r"[\s!-/:-@\[-`{-~‘’“”]+", "", folded) or folded
+
+
 def fingerprints(sentences: list[Sentence]) -> np.ndarray:
     """To recognise sentences by, without keeping their words."""
-    keys = (duplicate_key(" ".join(sentence.words)).encode() for sentence in sentences)
+    keys = (_letters_and_digits(" ".join(sentence.words)).encode() for sentence in sentences)
     return np.frombuffer(b"".join(sha256(key).digest()[:8] for key in keys), "<i8").copy()
 
 

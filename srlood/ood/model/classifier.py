@@ -3,7 +3,7 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from srlood.nn.batching import inference_batches
 from srlood.ood.model.features import Features
 from srlood.ood.model.inputs import Batch, Inputs, token_limit
 from srlood.ood.model.settings import ModelSettings
+from srlood.ood.model.tidying import Tidier
 from srlood.persistence import Part
 from srlood.text import Label
 
@@ -29,14 +30,22 @@ class Classifier(ABC):
     tokenizer: Tokenizer
     classes: list[Label]
     settings: ModelSettings
+    tidier: Tidier | None
 
     def inputs(self, table: pd.DataFrame | dict[str, list[str]]) -> Inputs:
-        """`table` has the column text and, for the role methods, a0, v and a1."""
-        roles = table if self.settings.uses_roles else None
-        return Inputs(self.tokenizer, list(table["text"]), roles)
+        """`table` has the column text and, for the role methods' own feature, a0, v and a1."""
+        roles = table if self.settings.uses_roles and "v" in table else None
+        return Inputs(self.tokenizer, list(table["text"]), roles, self.tidier)
 
     def extract(self, inputs: Inputs) -> Features:
-        return Features(np.array(inputs.texts, object), *self._views(inputs))
+        texts, tidied = (np.array(texts, object) for texts in (inputs.texts, inputs.tidied))
+        return Features(texts, tidied, inputs.unread, *self._views(inputs))
+
+    def features_of(self, table: pd.DataFrame) -> Features:
+        """Of a table that may be empty."""
+        inputs = self.inputs(table if len(table) else {"text": [""]})
+        self.report_cut(inputs.cut_texts)
+        return self.extract(inputs).take(slice(len(table)))
 
     def report_cut(self, count: int) -> None:
         if count:
@@ -51,20 +60,22 @@ class Classifier(ABC):
 
     def _part(self, files: dict[str, bytes], **fields: Any) -> Part:
         settings = self.settings.model_dump(exclude={"device"})
-        return Part({"classes": self.classes, **fields, "settings": settings}, files)
+        fields |= {"settings": settings, "tidier": self.tidier and asdict(self.tidier)}
+        return Part({"classes": self.classes, **fields}, files)
 
 
 def load_classifier(part: Part, device: str = "auto") -> Classifier:
     """Each kind imports only its own runtime."""
     settings = ModelSettings.parse(part.fields["settings"] | {"device": device})
+    tidier = part.fields["tidier"] and Tidier(**part.fields["tidier"])
     if GRAPH in part.files:
         from srlood.ood.model.onnx_classifier import OnnxClassifier
 
-        return OnnxClassifier.from_part(part, settings)
+        return OnnxClassifier.from_part(part, settings, tidier)
     with extra_needed("train"):
         from srlood.ood.model.torch_classifier import TorchClassifier
 
-    return TorchClassifier.from_part(part, settings)
+    return TorchClassifier.from_part(part, settings, tidier)
 
 
 def in_batches(

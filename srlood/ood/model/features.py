@@ -12,6 +12,8 @@ class Features(NamedTuple):
     """A row for each text. Without fine-tuning, `logits`, `feature` and `tuned` have no columns."""
 
     texts: np.ndarray  # of str objects
+    tidied: np.ndarray  # the same as the encoder was given them
+    unread: np.ndarray  # the share of each that the encoder has no tokens for
     logits: np.ndarray
     feature: np.ndarray  # the method's own: for the role methods, [CLS], A0, V and A1 end to end
     tuned: np.ndarray  # the fine-tuned encoder's pooled states, at unit length
@@ -20,7 +22,10 @@ class Features(NamedTuple):
 
     @classmethod
     def joined(cls, *parts: Self) -> Self:
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+        filled = [part for part in parts if len(part.texts)] or parts[:1]
+        return (
+            filled[0] if len(filled) == 1 else cls(*map(np.concatenate, zip(*filled, strict=True)))
+        )
 
     def take(self, rows: Any) -> "Features":
         return Features(*(view[rows] for view in self))
@@ -36,16 +41,21 @@ class Features(NamedTuple):
 
     def save(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        texts = np.frombuffer(json.dumps(self.texts.tolist()).encode(), np.uint8)
-        save_file(self._replace(texts=texts)._asdict(), path)
+        texts = np.frombuffer(
+            json.dumps([self.texts.tolist(), self.tidied.tolist()]).encode(), np.uint8
+        )
+        save_file(
+            {name: getattr(self, name) for name in ("unread", *VIEWS)} | {"texts": texts}, path
+        )
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        saved = cls(**load_file(path))
-        return saved._replace(texts=np.array(json.loads(saved.texts.tobytes()), object))
+        arrays = load_file(path)
+        texts, tidied = np.array(json.loads(arrays.pop("texts").tobytes()), object)
+        return cls(texts, tidied, **arrays)
 
 
-VIEWS = Features._fields[1:]  # a network's outputs
+VIEWS = Features._fields[3:]  # a network's outputs
 
 
 def unit(rows: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from srlood.errors import extra_needed
 from srlood.nn.batching import Ragged
 from srlood.nn.hub import declared_usage
 from srlood.ood.model.settings import ModelSettings
+from srlood.ood.model.tidying import Tidier
 from srlood.roles.annotate import ROLES, annotate
 from srlood.roles.frames import Parser
 from srlood.text import ignore_spelling
@@ -51,6 +52,10 @@ def _encodings(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[Encoding]
         yield from tokenizer.encode_batch([text[: _indent(text) + limit] for text in part])
 
 
+def _unknown_token(tokenizer: Tokenizer) -> int | None:
+    return tokenizer.token_to_id(getattr(tokenizer.model, "unk_token", None) or "<unk>")
+
+
 def _indent(text: str) -> int:
     return len(text) - len(text.lstrip())
 
@@ -67,12 +72,21 @@ class Inputs:
     """Token ids, and for each token the roles that it overlaps."""
 
     def __init__(
-        self, tokenizer: Tokenizer, texts: Sequence[str], roles: pd.DataFrame | None
+        self,
+        tokenizer: Tokenizer,
+        texts: Sequence[str],
+        roles: pd.DataFrame | None,
+        tidier: Tidier | None = None,
     ) -> None:
-        ids, offsets = [], []
-        self.texts, self.cut_texts = texts, 0
-        for encoding in _encodings(tokenizer, texts):
-            ids.append(np.array(encoding.ids, np.int32))
+        ids, offsets, unknown = [], [], _unknown_token(tokenizer)
+        self.texts = texts
+        self.tidied = [tidier.tidy(text, tokenizer) for text in texts] if tidier else texts
+        self.cut_texts, self.unread = 0, np.zeros(len(texts), np.float32)
+        for row, encoding in enumerate(_encodings(tokenizer, self.tidied)):
+            ids.append(np.array(numbers := encoding.ids, np.int32))
+            if unknown in numbers:
+                lengths = np.diff(encoding.offsets)[:, 0]
+                self.unread[row] = lengths[ids[-1] == unknown].sum() / max(lengths.sum(), 1)
             self.cut_texts += bool(encoding.overflowing)
             if roles is not None:
                 offsets.append(np.array(encoding.offsets))

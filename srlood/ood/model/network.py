@@ -1,4 +1,4 @@
-"""The classifier's network: an encoder, and one of three heads."""
+"""The classifier's network: an encoder, and a method's head."""
 
 import contextlib
 import logging
@@ -41,14 +41,19 @@ def _states(encoder: PreTrainedModel, **inputs: Tensor) -> States:
 class TwinEncoder(nn.Module):
     """An encoder that is fine-tuned, beside its untuned self. They share their frozen layers."""
 
-    def __init__(self, encoder: PreTrainedModel, shared_layers: int, dropout: bool = False) -> None:
+    def __init__(
+        self, encoder: PreTrainedModel, shared_layers: int | None, dropout: bool = False
+    ) -> None:
+        """With None it is never tuned, and shares them all."""
         super().__init__()
         if hasattr(encoder, "pooler"):
             encoder.pooler = None
         encoder.config.use_cache = False
         self.shared_layers, self.dropout = shared_layers, dropout
         self.tuned = encoder
-        self.untuned = deepcopy(encoder).requires_grad_(False)
+        self.untuned: Any = (
+            nn.Identity() if shared_layers is None else deepcopy(encoder).requires_grad_(False)
+        )
         if shared_layers:
             self.untuned.embeddings = _GivenStates()
             del _layers(self.untuned)[:shared_layers]
@@ -80,7 +85,8 @@ class TwinEncoder(nn.Module):
         return _states(self.tuned, input_ids=ids, attention_mask=mask)
 
     def untuned_states(self, ids: Tensor, mask: Tensor, tuned: States) -> States:
-        shared = self.shared_layers
+        if (shared := self.shared_layers) is None:
+            return tuned
         start = {"inputs_embeds": tuned[shared]} if shared else {"input_ids": ids}
         return tuned[:shared] + _states(self.untuned, **start, attention_mask=mask)
 
@@ -165,8 +171,15 @@ class RoleHead(nn.Module):
         return logits, pooled.flatten(1)  # (texts, 4 * width)
 
 
+class NoHead(nn.Module):
+    """For an encoder that isn't tuned: no logits, and no feature."""
+
+    def forward(self, states: Tensor, mask: Tensor, roles: Tensor) -> tuple[Tensor, Tensor]:
+        return states[:, 0, :0].clone(), states[:, 0, :0].clone()
+
+
 class Network(nn.Module):
-    head: PrototypeHead | ClsHead | RoleHead
+    head: NoHead | PrototypeHead | ClsHead | RoleHead
 
     def __init__(
         self, encoder: TwinEncoder, classes: int, settings: ModelSettings, pooling: Pooling
@@ -175,6 +188,8 @@ class Network(nn.Module):
         self.encoder, self.pooling = encoder, pooling
         width = encoder.tuned.config.hidden_size
         match METHODS[settings.method].head:
+            case None:
+                self.head = NoHead()
             case "prototypes":
                 self.head = PrototypeHead(width, classes, pooling)
             case "cls":
@@ -192,5 +207,6 @@ class Network(nn.Module):
         layers = self.encoder(ids, mask)
         logits, feature = self.head(layers[-1], mask, roles)
         untuned = self.encoder.untuned_states(ids, mask, layers)
-        pooled = (pool(states[-1], mask, self.pooling) for states in (layers, untuned))
-        return logits, feature, *pooled, unit_mean(untuned[len(untuned) // 2], mask)
+        tuned, pooled = (pool(states[-1], mask, self.pooling) for states in (layers, untuned))
+        tuned = tuned[:, :0] if isinstance(self.head, NoHead) else tuned
+        return logits, feature, tuned, pooled, unit_mean(untuned[len(untuned) // 2], mask)

@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 from srlood.ood.model.classifier import GRAPH, Classifier, in_batches
 from srlood.ood.model.inputs import Inputs
 from srlood.ood.model.settings import ModelSettings
+from srlood.ood.model.tidying import Tidier
 from srlood.persistence import TOKENIZER, Part
 
 Precision = Literal["fp32", "int8"]
@@ -38,9 +39,11 @@ class OnnxClassifier(Classifier):
         return self._part(files, precision=self.precision)
 
     @classmethod
-    def from_part(cls, part: Part, settings: ModelSettings) -> Self:
+    def from_part(cls, part: Part, settings: ModelSettings, tidier: Tidier | None) -> Self:
         tokenizer, fields = Tokenizer.from_buffer(part.files[TOKENIZER]), part.fields
-        return cls(tokenizer, fields["classes"], settings, part.files[GRAPH], fields["precision"])
+        return cls(
+            tokenizer, fields["classes"], settings, tidier, part.files[GRAPH], fields["precision"]
+        )
 
 
 def cpu_session(

@@ -6,19 +6,26 @@ from pydantic import Field
 
 from srlood.settings import TrainConfig
 
-MethodName = Literal["proto", "ce", "scl", "margin", "srl", "srlood"]
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+MethodName = Literal["instant", "proto", "ce", "scl", "margin", "srl", "srlood"]
 
 
 class Method(NamedTuple):
     """A head, and the weights of the losses that are added to cross-entropy."""
 
-    head: Literal["prototypes", "cls", "roles"]
+    head: Literal["prototypes", "cls", "roles"] | None  # None trains nothing
     contrastive: float = 0
     margin: float = 0
     masking: float = 0
 
+    @property
+    def is_published(self) -> bool:
+        """The papers' methods read texts as they are, and ours tidy them first."""
+        return self.head in ("cls", "roles")
+
 
 METHODS: dict[MethodName, Method] = {
+    "instant": Method(None),
     "proto": Method("prototypes"),
     "ce": Method("cls"),
     "scl": Method("cls", contrastive=2),
@@ -30,7 +37,7 @@ METHODS: dict[MethodName, Method] = {
 
 class ModelSettings(TrainConfig):
     method: MethodName = "proto"
-    encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    encoder: str = DEFAULT_ENCODER
     max_length: int | None = Field(None, ge=8)  # tokens; None takes what the encoder declares
     ignore_spelling: bool = True
     frozen_share: float = Field(0.5, ge=0, lt=1)  # of the encoder's layers, from the bottom
@@ -43,3 +50,9 @@ class ModelSettings(TrainConfig):
     @property
     def uses_roles(self) -> bool:
         return METHODS[self.method].head == "roles"
+
+
+# Those that mean nothing to the instant model.
+TUNING_SETTINGS = frozenset(ModelSettings.model_fields) - {
+    "encoder", "max_length", "ignore_spelling", "device", "seed"
+}  # fmt: skip

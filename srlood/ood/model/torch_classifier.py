@@ -15,6 +15,7 @@ from srlood.ood.model.classifier import Classifier, in_batches
 from srlood.ood.model.inputs import Batch, Inputs
 from srlood.ood.model.network import Network, TwinEncoder
 from srlood.ood.model.settings import ModelSettings
+from srlood.ood.model.tidying import Tidier
 from srlood.persistence import Part
 
 TUNED, UNTUNED = "tuned.safetensors", "untuned.safetensors"
@@ -56,11 +57,13 @@ class TorchClassifier(Classifier):
 
     @classmethod
     @memory_advice()
-    def from_part(cls, part: Part, settings: ModelSettings) -> Self:
+    def from_part(cls, part: Part, settings: ModelSettings, tidier: Tidier | None) -> Self:
         classes = part.fields["classes"]
         with seeded(0):  # only so that loading leaves the caller's random numbers alone
             encoder, tokenizer = load_architecture(part.files)
             twin = TwinEncoder(encoder, part.fields["shared_layers"])
             network = Network(twin, len(classes), settings, part.fields["pooling"])
         network.load_state_dict(load(part.files[TUNED]) | load(part.files[UNTUNED]))
-        return cls(tokenizer, classes, settings, network.to(choose_device(settings.device)).eval())
+        return cls(
+            tokenizer, classes, settings, tidier, network.to(choose_device(settings.device)).eval()
+        )

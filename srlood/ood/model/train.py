@@ -1,6 +1,5 @@
 """Training a classifier, by any method."""
 
-import logging
 from functools import partial
 from pathlib import Path
 
@@ -19,11 +18,9 @@ from srlood.ood.model.inputs import Inputs, classifier_tokenizer
 from srlood.ood.model.losses import LabelledBatch, total_loss
 from srlood.ood.model.network import Network, PrototypeHead, TwinEncoder
 from srlood.ood.model.settings import METHODS, ModelSettings
+from srlood.ood.model.tidying import tidier_for
 from srlood.ood.model.torch_classifier import TorchClassifier
 from srlood.splits import TrainingData, class_numbers, classes_of
-from srlood.text import Label
-
-log = logging.getLogger(__name__)
 
 TEXTS_PER_CENTROID = 64
 
@@ -37,24 +34,29 @@ def train_classifier(
 
 
 @memory_advice()
-def untrained_classifier(classes: list[Label], settings: ModelSettings) -> TorchClassifier:
+def untrained_classifier(table: pd.DataFrame, settings: ModelSettings) -> TorchClassifier:
+    method, classes = METHODS[settings.method], classes_of(table)
     device, pooling = choose_device(settings.device), declared_usage(settings.encoder).pooling
-    reads_first_token = pooling == "cls" or METHODS[settings.method].head in ("cls", "roles")
+    reads_first_token = pooling == "cls" or method.head in ("cls", "roles")
     with seeded(settings.seed):
         encoder = pretrained_encoder(settings.encoder, first_token=reads_first_token)
-        twin = TwinEncoder.for_training(encoder, settings.frozen_share, settings.encoder_dropout)
+        if method.head:
+            twin = TwinEncoder.for_training(
+                encoder, settings.frozen_share, settings.encoder_dropout
+            )
+        else:
+            twin = TwinEncoder(encoder, shared_layers=None)
         network = Network(twin, len(classes), settings, pooling).to(device).eval()
-    return TorchClassifier(classifier_tokenizer(settings), classes, settings, network)
+    return TorchClassifier(
+        classifier_tokenizer(settings), classes, settings, tidier_for(table, settings), network
+    )
 
 
 def prepare(data: TrainingData, settings: ModelSettings) -> tuple[TorchClassifier, Task]:
     """An untrained classifier, and the task of training it."""
-    classes = classes_of(data.training)
-    classifier = untrained_classifier(classes, settings)
+    classifier = untrained_classifier(data.training, settings)
     network, (inputs, held_out) = classifier.network, map(classifier.inputs, data)
-    classifier.report_cut(inputs.cut_texts + held_out.cut_texts)
-    _check_readable(classifier, inputs)
-    labels, held_out_labels = (class_numbers(table["label"], classes) for table in data)
+    labels, held_out_labels = (class_numbers(table["label"], classifier.classes) for table in data)
     if isinstance(network.head, PrototypeHead):
         network.head.prototypes.data.copy_(_centroids(classifier, inputs, labels))
     longest = int(inputs.ids.lengths.max())
@@ -73,15 +75,6 @@ def prepare(data: TrainingData, settings: ModelSettings) -> tuple[TorchClassifie
     return classifier, Task(
         network, network.encoder.tuned, inputs.ids.lengths, collate, loss, accuracy
     )
-
-
-def _check_readable(classifier: TorchClassifier, inputs: Inputs) -> None:
-    tokenizer = classifier.tokenizer
-    unknown = tokenizer.token_to_id(getattr(tokenizer.model, "unk_token", None) or "<unk>")
-    if (share := np.mean(inputs.ids.values == unknown)) > 0.1:
-        log.warning(
-            "the encoder can't read %d%% of the tokens: try a multilingual one", 100 * share
-        )
 
 
 def _centroids(classifier: TorchClassifier, inputs: Inputs, labels: np.ndarray) -> Tensor:

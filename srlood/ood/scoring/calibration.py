@@ -1,5 +1,6 @@
 """Conformal p-values: how unusual a score is among those of held-out known texts."""
 
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from srlood.errors import InputError
+
+log = logging.getLogger(__name__)
+
+USUAL_RATE = 0.05
 
 
 def texts_needed(reject_rate: float) -> int:
@@ -23,18 +28,35 @@ def check_reachable(reject_rate: float, texts: int) -> None:
         )
 
 
+def reachable_rate(reject_rate: float, texts: int) -> float:
+    """A tiny table gets the lowest rate that it allows, unless a strict one was asked for."""
+    if reject_rate < USUAL_RATE or not texts:
+        check_reachable(reject_rate, texts)
+    return max(reject_rate, 1 / (texts + 1))
+
+
 @dataclass(frozen=True, repr=False)
 class Calibration:
     scores: np.ndarray  # ascending
     reject_rate: float
-    # Those that `fit` held out or was given to validate on, for an export to calibrate on. Newer
-    # texts given to `calibrate` may be live traffic, and are never kept.
+    # Those that `fit` calibrated on and didn't learn, for an export to calibrate on. Newer texts
+    # given to `calibrate` may be live traffic, and are never kept.
     texts: Sequence[str] = ()
 
     @classmethod
     def of(cls, scores: np.ndarray, reject_rate: float, texts: Sequence[str] = ()) -> Self:
         check_reachable(reject_rate, len(scores))
         return cls(np.sort(scores), float(reject_rate), texts)
+
+    @classmethod
+    def nearest_to(cls, scores: np.ndarray, reject_rate: float, texts: Sequence[str]) -> Self:
+        if (rate := reachable_rate(reject_rate, len(scores))) > reject_rate:
+            log.warning(
+                "a reject rate of %g needs %d differently worded texts to set it by, and there "
+                "are %d, so it is %.2g instead",
+                *(reject_rate, texts_needed(reject_rate), len(scores), rate),
+            )
+        return cls.of(scores, rate, texts)
 
     def p_values(self, scores: np.ndarray) -> np.ndarray:
         """A fresh known text has p <= r with a chance of at most r, for every r."""

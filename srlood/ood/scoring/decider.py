@@ -10,20 +10,24 @@ import pyarrow.parquet as pq
 from pydantic import field_validator
 from safetensors.numpy import load, save
 
+from srlood.errors import InputError
 from srlood.ood.model.features import Features, unit
-from srlood.ood.scoring.calibration import Calibration, check_reachable, texts_needed
-from srlood.ood.scoring.fused import Fused
-from srlood.ood.scoring.scorers import SCORERS, Examples, Scorer, softmax
+from srlood.ood.scoring.calibration import USUAL_RATE, Calibration, texts_needed
+from srlood.ood.scoring.fused import Fused  # noqa: F401 (importing a scorer registers it)
+from srlood.ood.scoring.kernel.fitting import fit_kernel, sharpened
+from srlood.ood.scoring.kernel.leave_one_out import likely_mislabelled, worth_tuning
+from srlood.ood.scoring.kernel.scorer import Kernel
+from srlood.ood.scoring.scorers import SCORERS, Examples, Judgement, Scorer
 from srlood.persistence import Part
 from srlood.settings import Settings
 from srlood.splits import distinct
 
-TEXTS, EMBEDDINGS = "texts.parquet", "embeddings.safetensors"
+SCORER, TEXTS, EMBEDDINGS = "scorer.safetensors", "texts.parquet", "embeddings.safetensors"
 
 
 class ScoringSettings(Settings):
-    scorer: str = Fused.name  # the one that decides
-    reject_rate: float = 0.05
+    scorer: str = Kernel.name  # the one that decides
+    reject_rate: float = USUAL_RATE
 
     @field_validator("scorer")
     @classmethod
@@ -40,86 +44,141 @@ class ScoringSettings(Settings):
         return rate
 
     @property
+    def kind(self) -> type[Scorer]:
+        return SCORERS[self.scorer]
+
+    @property
     def validation_needed(self) -> int:
-        return texts_needed(self.reject_rate) * (1 + SCORERS[self.scorer].fits_on_validation)
+        return texts_needed(self.reject_rate) * (1 + self.kind.fits_on_validation)
 
 
-def split_calibration(
-    validation: pd.DataFrame, settings: ScoringSettings
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that scorers may be fitted on, and the rows that calibrate the deciding one."""
-    fitting = calibrating = distinct(validation)
-    if SCORERS[settings.scorer].fits_on_validation:  # it would match each text to itself
-        fitting, calibrating = np.array_split(np.random.default_rng(0).permutation(fitting), 2)
-    check_reachable(settings.reject_rate, len(calibrating))
-    return fitting, calibrating
+class ScoringData(NamedTuple):
+    training: Examples
+    validation: Examples  # which fine-tuning hasn't seen. Without fine-tuning it may be empty
+    names: Examples  # the classes' readable names, as texts
+    unknown: Features  # examples of no class
+    catch_all: list[int]  # classes that stand for "none of these", largest first
+    validation_is_given: bool  # or else it is part of the table, and the kernel learns it too
+
+    def split_calibration(self, deciding: type[Scorer]) -> tuple[Examples, Examples]:
+        """The validation texts that scorers may be fitted on, and those that calibrate."""
+        fitting = calibrating = distinct(_table(self.validation))
+        if deciding.fits_on_validation:  # it would match each text to itself
+            fitting, calibrating = np.array_split(np.random.default_rng(0).permutation(fitting), 2)
+        known = ~np.isin(self.validation.labels[calibrating], self.catch_all)
+        return _by_class(self.validation.take(fitting)), self.validation.take(calibrating[known])
 
 
-class Judgement(NamedTuple):
-    probabilities: np.ndarray  # (texts, classes)
-    scores: np.ndarray
+class HeldOut(NamedTuple):
+    """Known texts, each as a model that hadn't seen it judged it."""
+
+    labels: np.ndarray
+    predicted: np.ndarray
+    scores: np.ndarray  # those to calibrate on: near copies count once
+    is_cross_validated: bool = False
+    suspects: tuple[int, ...] = ()  # rows that are likely mislabelled, worst first
+    is_worth_tuning: bool = False
+
+    @property
+    def accuracy(self) -> float:
+        return 100 * float(np.mean(self.labels == self.predicted))
+
+
+def fit_scorer(
+    kind: type[Scorer], data: ScoringData, deciding: type[Scorer]
+) -> tuple[Scorer, HeldOut]:
+    if kind is Kernel and not data.validation_is_given:
+        return _cross_validate(data)
+    fitting, calibrating = data.split_calibration(deciding)
+    if not len(calibrating.labels):
+        raise InputError("no text of a known class is left to set the threshold by: add texts")
+    scorer: Scorer
+    if kind is Kernel:
+        alone, _ = _cross_validate(data._replace(validation=data.validation.take(slice(0))))
+        scorer = sharpened(alone, calibrating)
+    else:
+        scorer = kind.fit(fitting if kind.fits_on_validation else _distinct(data.training))
+    probabilities, scores = scorer.judge(calibrating.features)
+    return scorer, HeldOut(calibrating.labels, probabilities.argmax(1), scores)
+
+
+def _cross_validate(data: ScoringData) -> tuple[Kernel, HeldOut]:
+    """Leave-one-out results are too kind to texts that the encoder was tuned on."""
+    table = Examples.joined(data.training, data.validation)
+    unseen = np.ones(len(table.labels), bool)
+    if table.features.is_tuned and len(data.validation.labels):
+        unseen[: len(data.training.labels)] = False
+    kernel, results = fit_kernel(table, unseen, data.names, data.unknown, data.catch_all)
+    rows = unseen & ~np.isin(table.labels, data.catch_all)
+    return kernel, HeldOut(
+        table.labels[rows],
+        results.predicted[rows],
+        results.scores[results.counted],
+        is_cross_validated=not table.features.is_tuned,
+        suspects=tuple(likely_mislabelled(results, table.labels).tolist()),
+        is_worth_tuning=worth_tuning(results, table.labels, kernel.topic_share),
+    )
 
 
 @dataclass(frozen=True, repr=False)
 class Decider:
     scorer: Scorer
-    # text and class number: the training texts, then any validation texts that the scorer was
-    # fitted on. None of them may calibrate it.
+    # text and class number: the texts that it has learnt, and then any validation texts that the
+    # scorer was fitted on. Their scores are too low to calibrate it.
     texts: pd.DataFrame
-    embeddings: np.ndarray  # of the training texts, for explanations
+    embeddings: np.ndarray  # of the former, for explanations
+    catch_all: list[int]
     calibration: Calibration
 
     @classmethod
-    def fit(cls, training: Examples, validation: Examples, settings: ScoringSettings) -> Self:
-        kind = SCORERS[settings.scorer]
-        _, calibrating = split_calibration(_table(validation), settings)
-        known, own = (for_fitting(k, training, validation, settings) for k in (Scorer, kind))
-        scorer, held_out = kind.fit(own), validation.features.take(calibrating)
-        texts = pd.concat(
-            map(_table, [known, own] if kind.fits_on_validation else [known]), ignore_index=True
-        )
-        calibration = Calibration.of(
-            scorer.score(held_out).astype(float), settings.reject_rate, held_out.texts.tolist()
-        )
-        return cls(
-            scorer,
-            texts.rename(columns={"label": "class"}),
-            unit(known.features.embeddings),
-            calibration,
-        )
+    def fit(cls, data: ScoringData, settings: ScoringSettings) -> tuple[Self, HeldOut]:
+        kind, learnt = settings.kind, data.training
+        if kind is not Kernel and not learnt.features.is_tuned:
+            raise InputError(f"the scorer {kind.name} can decide only for a fine-tuned model")
+        scorer, held_out = fit_scorer(kind, data, kind)
+        fitting, calibrating = data.split_calibration(kind)
+        unlearnt = calibrating.features.texts.tolist()
+        if kind is Kernel and not data.validation_is_given:
+            learnt, unlearnt = Examples.joined(learnt, data.validation), []
+        learnt = _distinct(learnt)
+        tables = map(_table, [learnt, fitting] if kind.fits_on_validation else [learnt])
+        texts = pd.concat(tables, ignore_index=True).rename(columns={"label": "class"})
+        calibration = Calibration.nearest_to(held_out.scores, settings.reject_rate, unlearnt)
+        embeddings = unit(learnt.features.embeddings)
+        return cls(scorer, texts, embeddings, data.catch_all, calibration), held_out
 
-    def judge(self, features: Features) -> Judgement:
-        return Judgement(softmax(features.logits), self.scorer.score(features).astype(float))
+    def rejects(self, judgement: Judgement) -> np.ndarray:
+        is_caught = np.isin(judgement.probabilities.argmax(1), self.catch_all)
+        return self.calibration.rejects(judgement.scores) | is_caught
 
     def to_part(self) -> Part:
         arrays, constants = self.scorer.state()
         files = {
-            "scorer.safetensors": arrays,
+            SCORER: arrays,
             TEXTS: self.texts.to_parquet(),
             EMBEDDINGS: save({"embeddings": self.embeddings}),
         }
-        fields = {"scorer": self.scorer.name, "constants": constants}
+        fields = {"scorer": self.scorer.name, "constants": constants, "catch_all": self.catch_all}
         return Part(fields, files, self.calibration.to_dict())
 
     @classmethod
     def from_part(cls, part: Part) -> Self:
-        kind = SCORERS[part.fields["scorer"]]
         return cls(
-            kind.from_state(part.files["scorer.safetensors"], part.fields["constants"]),
+            SCORERS[part.fields["scorer"]].from_state(part.files[SCORER], part.fields["constants"]),
             pq.ParquetFile(BytesIO(part.files[TEXTS])).read().to_pandas(),
             load(part.files[EMBEDDINGS])["embeddings"],
+            part.fields["catch_all"],
             Calibration.from_dict(part.calibration),
         )
 
 
-def for_fitting(
-    kind: type[Scorer], training: Examples, validation: Examples, settings: ScoringSettings
-) -> Examples:
-    """Class by class and without copies, or a repeated text would be all of its own neighbours."""
-    if kind.fits_on_validation:
-        examples, rows = validation, split_calibration(_table(validation), settings)[0]
-    else:
-        examples, rows = training, distinct(_table(training), per_class=True)
+def _distinct(examples: Examples) -> Examples:
+    """Without copies, or a repeated text would be all of its own neighbours."""
+    return _by_class(examples, distinct(_table(examples), per_class=True))
+
+
+def _by_class(examples: Examples, rows: np.ndarray | None = None) -> Examples:
+    rows = np.arange(len(examples.labels)) if rows is None else rows
     return examples.take(rows[examples.labels[rows].argsort(stable=True)])
 
 

@@ -39,6 +39,12 @@ def frr95(known: np.ndarray, unknown: np.ndarray) -> float:
     return far95(-unknown, -known)
 
 
+def ece(confidence: np.ndarray, is_right: np.ndarray, bins: int = 10) -> float:
+    """Expected calibration error: the mean gap between confidence and accuracy, in equal bins."""
+    places = np.minimum((confidence * bins).astype(int), bins - 1)
+    return 100 * float(np.abs(np.bincount(places, confidence - is_right)).sum()) / len(places)
+
+
 def roc(known: np.ndarray, unknown: np.ndarray, known_rejected: np.ndarray) -> np.ndarray:
     """The share of unknown texts rejected, at each of these shares of known texts rejected."""
     allowed = np.floor(known_rejected / 100 * len(known) + 1e-9).astype(int)

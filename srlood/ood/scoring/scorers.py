@@ -19,8 +19,18 @@ class Examples(NamedTuple):
     features: Features
     labels: np.ndarray  # class numbers
 
+    @classmethod
+    def joined(cls, *parts: Self) -> Self:
+        features, labels = zip(*parts, strict=True)
+        return cls(Features.joined(*features), np.concatenate(labels))
+
     def take(self, rows: Any) -> "Examples":
         return Examples(self.features.take(rows), self.labels[rows])
+
+
+class Judgement(NamedTuple):
+    probabilities: np.ndarray  # (texts, classes)
+    scores: np.ndarray
 
 
 SCORERS: dict[str, type["Scorer"]] = {}
@@ -30,6 +40,7 @@ SCORERS: dict[str, type["Scorer"]] = {}
 class Scorer(ABC):
     name: ClassVar[str]
     fits_on_validation: ClassVar[bool] = False  # and not on the training texts
+    learns_unknown: ClassVar[bool] = False
 
     def __init_subclass__(cls, name: str) -> None:
         cls.name, SCORERS[name] = name, cls
@@ -41,6 +52,9 @@ class Scorer(ABC):
 
     @abstractmethod
     def score(self, texts: Features) -> np.ndarray: ...
+
+    def judge(self, texts: Features) -> Judgement:
+        return Judgement(softmax(texts.logits), self.score(texts).astype(float))
 
     def state(self) -> tuple[bytes, dict[str, Any]]:
         """Its arrays as safetensors, and its constants."""

@@ -1,0 +1,76 @@
+"""What is wrong with a training table: its labels, as the other rows see them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from srlood.ood.evaluation import Confusion, confused_pairs
+from srlood.ood.fitting import DetectorSettings, fit_instant
+from srlood.ood.unknown import fit_data
+from srlood.text import Label, duplicate_key, quoted
+
+SHOWN = 20  # of each kind, in the table for people
+
+
+class Suspect(NamedTuple):
+    text: str
+    label: Label
+    suggestion: Label
+
+
+class Conflict(NamedTuple):
+    text: str
+    labels: list[Label]
+
+
+@dataclass(frozen=True, repr=False)
+class Audit:
+    """Each list has the worst first."""
+
+    mislabelled: list[Suspect]
+    conflicts: list[Conflict]
+    confusions: list[Confusion]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: [entry._asdict() for entry in found] for name, found in vars(self).items()}
+
+    def __repr__(self) -> str:
+        sections = {
+            "Likely mislabelled rows": [
+                f"{quoted(s.text)} is {s.label!r}, but reads like {s.suggestion!r}"
+                for s in self.mislabelled
+            ],
+            "Texts under more than one label": [
+                f"{quoted(c.text)} is {' and '.join(map(repr, c.labels))}" for c in self.conflicts
+            ],
+            "Pairs of classes that are confused": [
+                f"{c.labels[0]!r} and {c.labels[1]!r}: {c.errors} of their {c.texts} texts"
+                for c in self.confusions
+            ],
+        }
+        blocks = []
+        for title, lines in sections.items():
+            rest = [f"and {len(lines) - SHOWN:,} more: --json lists all"] * (len(lines) > SHOWN)
+            blocks.append("\n  ".join([f"{title}: {len(lines):,}", *lines[:SHOWN], *rest]))
+        return "\n\n".join(blocks)
+
+
+def audit(texts: Iterable[str], labels: Iterable[Label], **settings: Any) -> Audit:
+    """Judge each row by an instant model of all the others. `settings` are those of `Detector`."""
+    data = fit_data(texts, labels, None, (), None, catch_all=False)
+    classifier, _, held_out = fit_instant(data, DetectorSettings.parse(settings | {"tune": False}))
+    classes, texts = classifier.classes, data.table["text"].tolist()
+    given, predicted = ([classes[n] for n in ns] for ns in (held_out.labels, held_out.predicted))
+    suspects = (Suspect(texts[row], given[row], predicted[row]) for row in held_out.suspects)
+    return Audit(
+        list(dict.fromkeys(suspects)), conflicts(data.table), confused_pairs(given, predicted)
+    )
+
+
+def conflicts(table: pd.DataFrame) -> list[Conflict]:
+    rows = table.assign(key=table["text"].map(duplicate_key)).drop_duplicates(["key", "label"])
+    groups = rows[rows.duplicated("key", keep=False)].groupby("key", sort=False)
+    found = [Conflict(group["text"].iloc[0], group["label"].tolist()) for _, group in groups]
+    return sorted(found, key=lambda conflict: -len(conflict.labels))

@@ -1,0 +1,79 @@
+"""Which of a user's texts are of known classes, and which are examples of none."""
+
+import logging
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from srlood.errors import InputError
+from srlood.splits import class_numbers, classes_of, labelled_table, without
+from srlood.text import Label, as_labels, as_pair, as_texts, is_blank, label_key
+
+log = logging.getLogger(__name__)
+
+# Without case or separators. "none" and "no" aren't among them: they are often answers.
+CATCH_ALL = re.compile(
+    r"others?|misc(ellaneous)?|unknown(intent)?|oo[sd]|outof(scope|domain|distribution)"
+    r"|(nlu|default)?fallback(intent)?|offtopic|no(intent|match|nodesdetected)"
+    r"|noneof(these|theabove)|noneintent|uncategori[sz]ed"
+)
+
+
+class FitData(NamedTuple):
+    table: pd.DataFrame  # text and label
+    validation: pd.DataFrame | None
+    unknown: pd.DataFrame  # text
+    catch_all: list[Label]  # classes of the table that stand for "none of these", largest first
+
+
+def fit_data(
+    texts: Any, labels: Any, validation: Any, ood: Any, ood_label: Label | None, catch_all: bool
+) -> FitData:
+    table = labelled_table(texts, labels, "training")
+    given = None
+    if validation is not None:
+        given = labelled_table(*as_pair(validation, "texts, labels"), "validation")
+    unknown = filled_texts(ood)
+    if ood_label is not None:
+        marked = is_marked(table, ood_label)
+        if not marked.any():
+            choices = ", ".join(map(repr, table["label"].unique()[:10]))
+            raise InputError(f"no row has the label {ood_label!r}. The labels include {choices}")
+        table, unknown = table[~marked], unknown + table["text"][marked].tolist()
+        given = given if given is None else given[~is_marked(given, ood_label)]
+    classes_of(table)
+    examples = without(pd.DataFrame({"text": unknown}, dtype=str), table)
+    if copies := len(unknown) - len(examples):
+        log.warning("left out %d unknown examples that the table has under a known label", copies)
+    found = _catch_all_classes(table) if catch_all and ood_label is None else []
+    return FitData(table.reset_index(drop=True), given, examples, found)
+
+
+def is_marked(table: pd.DataFrame, ood_label: Label) -> Any:
+    (label,) = as_labels([ood_label])
+    if label is None:
+        raise InputError("the label of unknown texts is blank: give the one that the table has")
+    return class_numbers(table["label"], [label]) == 0
+
+
+def filled_texts(ood: Iterable[str]) -> list[str]:
+    given = as_texts(ood, "ood")
+    filled = [text for text in given if not is_blank(text)]
+    if len(filled) < len(given):
+        log.warning("ood: left out %d blank texts", len(given) - len(filled))
+    return filled
+
+
+def _catch_all_classes(table: pd.DataFrame) -> list[Label]:
+    labels = table["label"].value_counts().index.tolist()
+    found = [n for n in labels if CATCH_ALL.fullmatch(re.sub(r"[\W_]", "", label_key(n).lower()))]
+    if not found or len(found) == len(labels):
+        return []
+    log.warning(
+        "%s counts as 'none of these': is_ood is true where it wins. To make it an ordinary "
+        "class, give --no-catch-all (catch_all=False in Python)",
+        " or ".join(map(repr, found)),
+    )
+    return found
