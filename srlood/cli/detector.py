@@ -148,12 +148,10 @@ def evaluate(
     texts, labels = read_columns(test, text_column, label_column)
     unknown = texts_in(ood, text_column)
 
-    import srlood
+    from srlood import Detector
     from srlood.ood.report import write_report
 
-    evaluation = srlood.evaluate(
-        srlood.Detector.load(model, device), texts, labels, unknown, ood_label
-    )
+    evaluation = Detector.load(model, device).evaluate(texts, labels, unknown, ood_label)
     if report:
         write_report(evaluation, report)
     typer.echo(json.dumps(evaluation.to_dict()) if as_json else evaluation)

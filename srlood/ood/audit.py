@@ -61,9 +61,9 @@ def audit(texts: Iterable[str], labels: Iterable[Label], **settings: Any) -> Aud
     """Judge each row by an instant model of all the others. `settings` are those of `Detector`."""
     data = fit_data(texts, labels, None, (), None, catch_all=False)
     classifier, _, held_out = fit_instant(data, DetectorSettings.parse(settings | {"tune": False}))
-    classes, texts = classifier.classes, data.table["text"].tolist()
+    classes, rows = classifier.classes, data.table["text"].tolist()
     given, predicted = ([classes[n] for n in ns] for ns in (held_out.labels, held_out.predicted))
-    suspects = (Suspect(texts[row], given[row], predicted[row]) for row in held_out.suspects)
+    suspects = (Suspect(rows[row], given[row], predicted[row]) for row in held_out.suspects)
     return Audit(
         list(dict.fromkeys(suspects)), conflicts(data.table), confused_pairs(given, predicted)
     )

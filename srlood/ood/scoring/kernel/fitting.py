@@ -140,7 +140,7 @@ def _remember(
         has_unknown=bool((labels == classes).any()),
         views=names,
         view_ends=np.cumsum([views[name].shape[1] for name in names]).tolist(),
-        view_weights=[VIEW_WEIGHTS[name] / sum(map(VIEW_WEIGHTS.get, names)) for name in names],
+        view_weights=[VIEW_WEIGHTS[name] / sum(VIEW_WEIGHTS[n] for n in names) for name in names],
         centre=np.hstack([_centre(views[name][sample], classes) for name in names]),
     )
     vectors = np.empty((len(rows), len(kernel.centre)), np.float16)

@@ -178,8 +178,9 @@ class Kernel(Scorer, name="kernel"):
 
     def similarities(self, first: Points, second: Points) -> np.ndarray:
         """A weighted sum of an RBF kernel on each view and the cosine of n-grams; 1 at most."""
-        result = gram(first.ngrams) if first is second else first.ngrams @ second.ngrams.T
-        result = result if first is second else result.toarray()
+        result = (
+            gram(first.ngrams) if first is second else (first.ngrams @ second.ngrams.T).toarray()
+        )
         # What the encoder couldn't read is judged by its characters alone.
         shares = [self.ngram_weight + (1 - self.ngram_weight) * p.unread for p in (first, second)]
         spelt, meant = [np.sqrt(s) for s in shares], [np.sqrt((1 - s).clip(0)) for s in shares]
