@@ -39,7 +39,8 @@ def main():
     command = [sys.executable, "-m", "srlood", "serve", options.model, "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
-            port = int(re.search(r":(\d+) ", server.stderr.readline())[1])
+            ready = next(line for line in server.stderr if line.startswith("serving"))
+            port = int(re.search(r":(\d+) ", ready)[1])
             Thread(target=server.stderr.read, daemon=True).start()  # a full pipe would block it
             call(port, texts[:1])
             for callers in options.callers:

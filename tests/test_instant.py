@@ -96,6 +96,40 @@ def test_the_rate_and_accuracy_hold_for_new_texts_and_for_templates(support):
     )
 
 
+def test_fillings_of_learnt_templates_never_set_the_threshold(support):
+    table = pd.concat(support[::2].assign(text=support["text"] + f" no. {n}") for n in range(3))
+    copies = "Hi there, " + table["text"][:200].str.replace("no. 0", "no. 77")
+    plain, validated = fitted(table), fitted(table, validation=(copies, table["label"][:200]))
+    assert validated.calibration.threshold == plain.calibration.threshold
+    with pytest.raises(InputError, match="needs at least 19"):
+        plain.calibrate(copies)
+
+
+def test_classes_of_one_template_accept_new_wordings(caplog):
+    stems = {"a": "where is my parcel", "b": "cancel my order", "c": "change my password"}
+    rows = [(f"{stem} {n}", label) for label, stem in stems.items() for n in range(5)]
+    detector = fitted(pd.DataFrame(rows, columns=["text", "label"]))
+    texts = ["where has my parcel got to", "please cancel that order", "who won the World Cup"]
+    assert detector.predict(texts)["is_ood"].tolist() == [False, False, True]
+    assert "the reject rate is a guess" in caplog.text
+
+
+def test_what_a_catch_all_takes_counts_in_the_summary(support):
+    table = support.assign(label=support["label"].where(support.index % 3 > 0, "other"))
+    summary = fitted(table).summary
+    assert summary.reject_rate > 15 and summary.accuracy < 70
+
+
+def test_texts_that_differ_by_a_greeting_keep_their_labels(support):
+    added = pd.DataFrame(
+        {"text": ["hello, how are you", "how are you"], "label": support["label"][:41:40].tolist()}
+    )
+    assert (
+        fitted(pd.concat([support, added])).predict(added["text"])["label"].tolist()
+        == added["label"].tolist()
+    )
+
+
 def test_the_summary_has_the_rates_interval(real):
     count = len(real.calibration.scores)
     rank = (count + 1) // 20
@@ -150,6 +184,8 @@ def test_unknown_examples_help_and_are_never_a_label(srlood, support, tmp_path):
     before, after = (d.evaluate(test["text"], test["label"], near[1::2]) for d in (plain, taught))
     assert after["auroc"] > before["auroc"] + 1 and taught.classes == plain.classes
 
+    assert "50 of the unknown" in str(taught.evaluate(test["text"], test["label"], near))
+
     table.to_csv(file := tmp_path / "table.csv")
     srlood("fit", file, "--out", model := tmp_path / "model", "--ood-label", "x")
     pd.testing.assert_frame_equal(Detector.load(model).predict(near), taught.predict(near))
@@ -183,15 +219,18 @@ def test_a_slip_a_greeting_or_a_signature_changes_nothing(real):
     assert np.ptp(found["score"]) < 1e-4 and found["text"][1:].tolist() == messy
 
 
-def test_a_negated_order_is_rejected_unless_its_class_has_such_orders(real, support):
-    texts = [
-        "cancel my order today",
-        "Don't cancel my order today",
-        "don't know where my parcel is",
-    ]
-    assert real.predict(texts)["is_ood"].tolist() == [False, True, False]
-    added = pd.DataFrame({"text": ["do not ship my order"], "label": "cancel_order"})
-    assert not fitted(pd.concat([support, added])).predict(["don't send that order"])["is_ood"][0]
+def test_a_negated_order_is_rejected_unless_its_class_has_such_orders():
+    rows = {
+        "taxi": ["book a taxi", "get me a cab", "I need a ride", "call a car to the station"],
+        "card": ["I did not receive my card", "where is my card", "my card never came"],
+    }
+    table = pd.DataFrame([(t, n) for n in rows for t in rows[n]], columns=["text", "label"])
+    texts = ["book a taxi now", "Don't book a taxi", "dont receive my card"]
+    assert fitted(table).predict(texts)["is_ood"].tolist() == [False, True, False]
+    table.loc[len(table)] = "do not forget my cab", "taxi"
+    assert fitted(table).predict(texts)["is_ood"][1]
+    table.loc[len(table)] = "do not keep the taxi waiting", "taxi"
+    assert not fitted(table).predict(texts)["is_ood"][1]
 
 
 def test_marks_with_a_meaning_make_texts_distinct():

@@ -97,6 +97,15 @@ def test_the_rate_holds_on_fresh_texts(monkeypatch, in_cells, topical):
     assert worth_tuning(results, labels, kernel.topic_share) != topical
 
 
+def test_a_large_table_that_the_encoder_cannot_read_is_all_learnt(monkeypatch):
+    for name, rows in {"EXACT_ROWS": 300, "CELL_ROWS": 200, "HOME_ROWS": 100}.items():
+        monkeypatch.setattr(cells, name, rows)
+    labels = np.arange(1000) % 10
+    views = {"untuned": np.full((1000, 64), 0.125, "f4"), "unread": np.ones(1000)}
+    kernel, _ = fit(views, table(labels)[1], labels, 10)
+    assert len(set(kernel.cell_rows)) == 1000
+
+
 def test_templates_calibrate_once_and_without_each_other():
     labels = np.arange(400) % 10
     views, texts = table(labels)

@@ -19,7 +19,8 @@ def client(saved):
     command = [sys.executable, "-m", "srlood", "serve", saved, "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
-            address = re.search(r"http://127\.0\.0\.1:\d+", server.stderr.readline())[0]
+            ready = next(line for line in server.stderr if line.startswith("serving"))
+            address = re.search(r"http://127\.0\.0\.1:\d+", ready)[0]
             with httpx.Client(base_url=address, timeout=60, trust_env=False) as client:
                 yield client
         finally:

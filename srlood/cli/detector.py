@@ -52,7 +52,10 @@ def fit(
     out: Annotated[Path, Option(help="The folder to save the detector in.")],
     tune: Annotated[
         bool | None,
-        Option("--tune/--no-tune", help="Fine-tune the encoder too. Default: where it will pay."),
+        Option(
+            "--tune/--no-tune",
+            help="Fine-tune the encoder too. Default: where it is likely to pay.",
+        ),
     ] = None,
     ood: OodFiles = None,
     ood_label: OodLabel = None,

@@ -13,14 +13,13 @@ from srlood.deploy.quantise import quantise
 from srlood.errors import InputError, extra_needed
 from srlood.nn.batching import inference_batches
 from srlood.ood.detector import Detector
+from srlood.ood.fit_data import filled_texts
 from srlood.ood.model.classifier import Classifier
 from srlood.ood.model.features import VIEWS
 from srlood.ood.model.onnx_classifier import OnnxClassifier, Precision
 from srlood.ood.scoring.decider import Decider, ScoringData, ScoringSettings
-from srlood.ood.scoring.kernel.scorer import Kernel
 from srlood.ood.scoring.metrics import auroc
 from srlood.ood.scoring.scorers import Examples
-from srlood.ood.unknown import filled_texts
 from srlood.splits import hold_out
 from srlood.text import as_texts
 
@@ -98,7 +97,7 @@ def export(
     if not int8:
         return exact
     judge, held_out = exact, detector.usable(given)
-    if not held_out and isinstance(decider.scorer, Kernel):
+    if not held_out and decider.scorer.cross_validates:
         judge, held_out = _stand_in(exact)
     if len(held_out) < LEAST_TEXTS:
         message = "kept fp32: int8 needs %d known texts to check it, not %d. Give more with --known"
@@ -132,7 +131,7 @@ def _graph_of(classifier: Classifier) -> onnx.ModelProto:
 def _stand_in(detector: Detector) -> tuple[Detector, list[str]]:
     """For a detector that has learnt all its texts: one that hasn't, and those it lacks."""
     decider, classifier = detector.decider, detector.classifier
-    table = decider.texts.rename(columns={"class": "label"})
+    table = decider.texts.rename(columns={"class": "label"}).query("label >= 0")
     table = table.sample(min(len(table), STAND_IN_TEXTS), random_state=0)
     kept, held_out = hold_out(table, len(table) // 5, seed=0)
     if len(held_out) < LEAST_TEXTS:

@@ -4,12 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import pandas as pd
-
 from srlood.ood.evaluation import Confusion, confused_pairs
+from srlood.ood.fit_data import Conflict, conflicts, fit_data
 from srlood.ood.fitting import DetectorSettings, fit_instant
-from srlood.ood.unknown import fit_data
-from srlood.text import Label, duplicate_key, quoted
+from srlood.text import Label, quoted
 
 SHOWN = 20  # of each kind, in the table for people
 
@@ -18,11 +16,6 @@ class Suspect(NamedTuple):
     text: str
     label: Label
     suggestion: Label
-
-
-class Conflict(NamedTuple):
-    text: str
-    labels: list[Label]
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,10 +60,3 @@ def audit(texts: Iterable[str], labels: Iterable[Label], **settings: Any) -> Aud
     return Audit(
         list(dict.fromkeys(suspects)), conflicts(data.table), confused_pairs(given, predicted)
     )
-
-
-def conflicts(table: pd.DataFrame) -> list[Conflict]:
-    rows = table.assign(key=table["text"].map(duplicate_key)).drop_duplicates(["key", "label"])
-    groups = rows[rows.duplicated("key", keep=False)].groupby("key", sort=False)
-    found = [Conflict(group["text"].iloc[0], group["label"].tolist()) for _, group in groups]
-    return sorted(found, key=lambda conflict: -len(conflict.labels))

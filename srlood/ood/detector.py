@@ -16,14 +16,15 @@ from srlood.files.output import collected
 from srlood.files.tables import in_chunks
 from srlood.ood.evaluation import DetectorEvaluation, evaluate_detector
 from srlood.ood.explain import Explainer, explanation_types
+from srlood.ood.fit_data import fit_data, warn_of_flaws
 from srlood.ood.fitting import DetectorSettings, fit_detector
 from srlood.ood.model.classifier import Classifier, load_classifier
 from srlood.ood.model.inputs import Inputs, with_roles
-from srlood.ood.scoring.calibration import Calibration, check_reachable
+from srlood.ood.scoring.calibration import Calibration, charged, check_reachable
 from srlood.ood.scoring.decider import Decider
+from srlood.ood.scoring.kernel.near_copies import new_wordings
 from srlood.ood.scoring.scorers import Judgement
-from srlood.ood.summary import FitSummary, check_table
-from srlood.ood.unknown import fit_data
+from srlood.ood.summary import FitSummary
 from srlood.persistence import CLASSIFIER, DETECTOR, SCORING, Parts
 from srlood.roles.annotate import ROLES
 from srlood.roles.stored import StoredTagger
@@ -65,7 +66,7 @@ class Detector:
         a class with a name such as "other" means "none of these", unless `catch_all` is false.
         """
         data = fit_data(texts, labels, validation, ood, ood_label, catch_all)
-        check_table(data.table)
+        warn_of_flaws(data.table)
         fitted = fit_detector(data, self.settings, self.roles.parse)
         self._fitted, self._explainer = (fitted.classifier, fitted.decider), None
         self.summary = FitSummary.of(fitted)
@@ -190,19 +191,27 @@ class Detector:
             given = as_texts(texts)
             usable = self.usable(given)
             if left_out := len(given) - len(usable):
-                log.warning("left out %d blank, repeated or training texts", left_out)
+                log.warning(
+                    "left out %d blank texts, repeats and copies of training texts", left_out
+                )
             check_reachable(settings.reject_rate, len(usable))
-            scores, kept = self.predict(usable)["score"].to_numpy(np.float64), ()
+            found, catch_all = (
+                self.predict(usable),
+                [self.classes[n] for n in self.decider.catch_all],
+            )
+            caught = found["label"].isin(catch_all).to_numpy()
+            scores, kept = charged(found["score"].to_numpy(np.float64), caught, rate), ()
         calibration = Calibration.of(scores, settings.reject_rate, kept)
         self.settings = settings
         self._fitted = self.classifier, replace(self.decider, calibration=calibration)
         return self
 
     def usable(self, texts: Sequence[str]) -> list[str]:
-        """Those that may calibrate it: not blank, repeated or fitted on."""
-        table = pd.DataFrame({"text": texts}, dtype=str)
-        fresh = without(table.iloc[distinct(table)], self.fitted_texts)["text"]
-        return [text for text in fresh if not is_blank(text)]
+        """Those that may calibrate it: not blank, nor worded like another or like a learnt one."""
+        table = pd.DataFrame({"text": [text for text in texts if not is_blank(text)]}, dtype=str)
+        fresh = without(table.iloc[distinct(table)], self.fitted_texts)["text"].tolist()
+        tidied = map(self.classifier.tidied, (fresh, self.fitted_texts["text"].tolist()))
+        return [fresh[row] for row in new_wordings(*tidied)]
 
     @property
     def classes(self) -> list[Label]:

@@ -11,8 +11,8 @@ import pandas as pd
 
 from srlood.errors import InputError
 from srlood.evaluation import Evaluation
+from srlood.ood.fit_data import filled_texts, is_marked
 from srlood.ood.scoring import metrics
-from srlood.ood.unknown import filled_texts, is_marked
 from srlood.splits import class_numbers, labelled_table, without
 from srlood.text import Label
 
@@ -55,11 +55,13 @@ class DetectorEvaluation(Evaluation):
     reject_rate: float
     threshold: float
     training_texts: int  # among the known ones
+    training_ood_texts: int
 
     @property
     def caveat(self) -> str:
-        message = f"{self.training_texts:,} of the known texts were trained on: expect worse"
-        return message if self.training_texts else ""
+        counts = {"known": self.training_texts, "unknown": self.training_ood_texts}
+        seen = " and ".join(f"{n:,} of the {kind} texts" for kind, n in counts.items() if n)
+        return f"{seen} were trained on: expect worse" if seen else ""
 
     def __post_init__(self) -> None:
         self.update(
@@ -129,9 +131,9 @@ def evaluate_detector(
         for metric in (metrics.auroc, metrics.aupr, metrics.far95, metrics.frr95):
             figures[metric.__name__] = _estimate(metric, known["score"], unknown["score"])
     calibration = detector.calibration
-    seen = len(known) - len(without(known, detector.fitted_texts))
+    seen = (len(t) - len(without(t, detector.fitted_texts)) for t in (known, unknown))
     return DetectorEvaluation(
-        figures, known, unknown, calibration.reject_rate, calibration.threshold, seen
+        figures, known, unknown, calibration.reject_rate, calibration.threshold, *seen
     )
 
 

@@ -31,7 +31,8 @@ def _words(text: str) -> list[str]:
 class Explainer:
     def __init__(self, decider: Decider, classes: list[Label]) -> None:
         self.embeddings, self.classes = decider.embeddings, classes
-        self.texts, self.labels = decider.texts["text"].tolist(), decider.texts["class"].tolist()
+        known = decider.texts[decider.texts["class"] >= 0]
+        self.texts, self.labels = known["text"].tolist(), known["class"].tolist()
         self.uses: Counter[str] = Counter()
         self.uses_by_class: list[Counter[str]] = [Counter() for _ in classes]
         for text, label in zip(self.texts, self.labels, strict=True):

@@ -9,6 +9,7 @@ import pandas as pd
 from pydantic import model_validator
 
 from srlood.errors import InputError, extra_needed
+from srlood.ood.fit_data import FitData
 from srlood.ood.model.class_names import class_names
 from srlood.ood.model.classifier import Classifier
 from srlood.ood.model.inputs import classifier_tokenizer, with_roles
@@ -18,7 +19,6 @@ from srlood.ood.scoring.calibration import reachable_rate
 from srlood.ood.scoring.decider import Decider, HeldOut, ScoringData, ScoringSettings
 from srlood.ood.scoring.kernel.near_copies import table_groups
 from srlood.ood.scoring.scorers import Examples
-from srlood.ood.unknown import FitData
 from srlood.roles.frames import Parser
 from srlood.splits import (
     TrainingData,
@@ -63,8 +63,8 @@ class DetectorSettings(ModelSettings, ScoringSettings):
         values = {name: getattr(self, name) for name in sorted({*TUNING_SETTINGS, "scorer"})}
         return [f"{n}={v}" for n, v in values.items() if v not in (fields[n].default, "instant")]
 
-    def for_model(self, **changes: Any) -> ModelSettings:
-        return ModelSettings(**self.model_dump(include=set(ModelSettings.model_fields)) | changes)
+    def for_model(self) -> ModelSettings:
+        return ModelSettings(**self.model_dump(include=set(ModelSettings.model_fields)))
 
 
 class Fitted(NamedTuple):
@@ -88,8 +88,10 @@ def fit_detector(data: FitData, settings: DetectorSettings, parse: Parser) -> Fi
             "fine-tuning, which is likely to raise the accuracy from %.1f%% (--no-tune skips it)",
             instant.held_out.accuracy,
         )
-        del instant
-        return _fit_tuned(data, settings, parse)
+        try:
+            return _fit_tuned(data, settings, parse)
+        except InputError as error:
+            log.warning("kept the instant model, since fine-tuning failed: %s", error)
     else:
         log.warning(
             "fitted without fine-tuning, which would likely raise the accuracy by some points, "
@@ -104,12 +106,12 @@ def fit_instant(data: FitData, settings: DetectorSettings) -> Fitted:
         split = split_validation(data.table, data.validation, settings.seed)
     calibrating = split.training if data.validation is None else split.validation
     reachable_rate(settings.reject_rate, len(distinct(calibrating)))  # fail before the work
-    classifier = instant_classifier(data.table, settings.for_model(method="instant"))
+    classifier = instant_classifier(data.table, settings.for_model())
     return _fit_decider(classifier, split, data, settings)
 
 
 def _fit_tuned(data: FitData, settings: DetectorSettings, parse: Parser) -> Fitted:
-    if len(data.unknown) and not settings.kind.learns_unknown:
+    if len(data.unknown) and not settings.kind.cross_validates:
         raise InputError(f"the scorer {settings.scorer} can't learn from unknown examples")
     if data.validation is None:
         split = _hold_out_near_copies(data.table, settings)

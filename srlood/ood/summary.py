@@ -1,41 +1,17 @@
-"""What `fit` has to say of a table beforehand, and of the detector afterwards."""
+"""What `fit` has to say of the detector that it has made."""
 
-import logging
 import math
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
-from srlood.errors import InputError
-from srlood.ood.audit import conflicts
+from srlood.ood.fit_data import ENOUGH_PER_CLASS
 from srlood.ood.fitting import Fitted
-from srlood.text import Label, quoted
+from srlood.text import Label
 
-log = logging.getLogger(__name__)
-
-MAX_TEXTS = 1_000_000
-MAX_CLASSES = 10_000
-ENOUGH_PER_CLASS = 3
 SHOWN = 5
-
-
-def check_table(table: pd.DataFrame) -> None:
-    sizes = table["label"].value_counts()
-    if len(table) > MAX_TEXTS:
-        raise InputError(f"{len(table):,} texts are over the limit of {MAX_TEXTS:,}: take a sample")
-    if len(sizes) > MAX_CLASSES or sizes.max() == 1:
-        raise InputError(
-            f"there are {len(sizes):,} different labels among {len(table):,} texts. A detector "
-            f"takes up to {MAX_CLASSES:,} classes, of {ENOUGH_PER_CLASS} texts or more each"
-        )
-    if len(small := sizes[sizes < ENOUGH_PER_CLASS]):
-        message = "%d classes have under %d texts, and will often be missed or rejected: %s"
-        log.warning(message, len(small), ENOUGH_PER_CLASS, small.head(SHOWN).to_dict())
-    if found := conflicts(table):
-        named = (f"{quoted(c.text)} ({', '.join(map(repr, c.labels))})" for c in found[:SHOWN])
-        message = "%d texts stand under more than one label, which `srlood audit` lists: %s"
-        log.warning(message, len(found), "; ".join(named))
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,11 +36,17 @@ class FitSummary:
         # The share of new scores above the k-th highest of n is Beta(k, n + 1 - k).
         count = len(calibration.scores)
         rank = math.floor(calibration.reject_rate * (count + 1) + 1e-9)
+        rate = calibration.reject_rate
+        rejected = calibration.rejects(held_out.scores) | np.isin(
+            held_out.predicted, fitted.decider.catch_all
+        )
+        if (total := int(rejected[held_out.counted].sum())) > rank:  # a catch-all class took more
+            rank, rate = total, total / count
         low, high = (100 * float(betaincinv(rank, count + 1 - rank, q)) for q in (0.025, 0.975))
         return cls(
             len(held_out.labels),
             held_out.accuracy,
-            100 * calibration.reject_rate,
+            100 * rate,
             (low, high),
             {fitted.classifier.classes[n]: 100 * share for n, share in weakest.items()},
             held_out.is_cross_validated,

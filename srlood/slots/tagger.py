@@ -42,7 +42,7 @@ Rows = Iterable[Iterable[str]]  # a list for each sentence
 class SlotTagger:
     """Fit it on tagged sentences; it then finds their slots in raw text, typos and all.
 
-    The settings are keywords, such as `epochs=3` or `encoder="..."`: see docs/slots.md.
+    The settings are keywords, such as `epochs=3` or `encoder="..."`: see docs/settings.md.
     """
 
     def __init__(self, **settings: Any) -> None:

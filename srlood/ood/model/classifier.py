@@ -35,7 +35,11 @@ class Classifier(ABC):
     def inputs(self, table: pd.DataFrame | dict[str, list[str]]) -> Inputs:
         """`table` has the column text and, for the role methods' own feature, a0, v and a1."""
         roles = table if self.settings.uses_roles and "v" in table else None
-        return Inputs(self.tokenizer, list(table["text"]), roles, self.tidier)
+        texts = list(table["text"])
+        return Inputs(self.tokenizer, texts, roles, self.tidied(texts))
+
+    def tidied(self, texts: list[str]) -> list[str]:
+        return [self.tidier.tidy(text, self.tokenizer) for text in texts] if self.tidier else texts
 
     def extract(self, inputs: Inputs) -> Features:
         texts, tidied = (np.array(texts, object) for texts in (inputs.texts, inputs.tidied))

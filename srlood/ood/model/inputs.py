@@ -11,7 +11,6 @@ from srlood.errors import extra_needed
 from srlood.nn.batching import Ragged
 from srlood.nn.hub import declared_usage
 from srlood.ood.model.settings import ModelSettings
-from srlood.ood.model.tidying import Tidier
 from srlood.roles.annotate import ROLES, annotate
 from srlood.roles.frames import Parser
 from srlood.text import ignore_spelling
@@ -76,11 +75,10 @@ class Inputs:
         tokenizer: Tokenizer,
         texts: Sequence[str],
         roles: pd.DataFrame | None,
-        tidier: Tidier | None = None,
+        tidied: Sequence[str] = (),
     ) -> None:
         ids, offsets, unknown = [], [], _unknown_token(tokenizer)
-        self.texts = texts
-        self.tidied = [tidier.tidy(text, tokenizer) for text in texts] if tidier else texts
+        self.texts, self.tidied = texts, tidied or texts
         self.cut_texts, self.unread = 0, np.zeros(len(texts), np.float32)
         for row, encoding in enumerate(_encodings(tokenizer, self.tidied)):
             ids.append(np.array(numbers := encoding.ids, np.int32))

@@ -9,7 +9,7 @@ from srlood.errors import InputError, extra_needed
 from srlood.nn.hub import USUAL_LENGTH, hub_file
 from srlood.ood.model.classifier import Classifier
 from srlood.ood.model.onnx_classifier import OnnxClassifier
-from srlood.ood.model.settings import DEFAULT_ENCODER, ModelSettings
+from srlood.ood.model.settings import DEFAULT_ENCODER, TUNING_SETTINGS, ModelSettings
 from srlood.ood.model.tidying import tidier_for
 from srlood.persistence import TOKENIZER
 from srlood.splits import classes_of
@@ -51,6 +51,7 @@ after () => (
 
 def instant_classifier(table: pd.DataFrame, settings: ModelSettings) -> Classifier:
     """`table` has the columns text and label."""
+    settings = ModelSettings(method="instant", **settings.model_dump(exclude=set(TUNING_SETTINGS)))
     if settings.encoder != DEFAULT_ENCODER or settings.device not in ("auto", "cpu"):
         with extra_needed("train"):
             from srlood.ood.model.train import untrained_classifier

@@ -35,6 +35,19 @@ def reachable_rate(reject_rate: float, texts: int) -> float:
     return max(reject_rate, 1 / (texts + 1))
 
 
+def charged(scores: np.ndarray, caught: np.ndarray, reject_rate: float) -> np.ndarray:
+    """Known texts `caught` by a catch-all class are rejected anyway, and so count as the highest.
+
+    They get half of the rate at most, or the threshold would stop nothing.
+    """
+    if not caught.any():
+        return scores
+    spare = np.flatnonzero(caught & (scores <= np.quantile(scores, 1 - reject_rate / 2)))
+    scores = scores.copy()
+    scores[spare[: int(reject_rate / 2 * len(scores))]] = scores.max()
+    return scores
+
+
 @dataclass(frozen=True, repr=False)
 class Calibration:
     scores: np.ndarray  # ascending

@@ -1,5 +1,6 @@
 """Features to verdicts: a fitted scorer, the texts that it was fitted on, and the threshold."""
 
+import logging
 from dataclasses import dataclass
 from io import BytesIO
 from typing import NamedTuple, Self
@@ -12,16 +13,20 @@ from safetensors.numpy import load, save
 
 from srlood.errors import InputError
 from srlood.ood.model.features import Features, unit
-from srlood.ood.scoring.calibration import USUAL_RATE, Calibration, texts_needed
+from srlood.ood.scoring.calibration import USUAL_RATE, Calibration, charged, texts_needed
 from srlood.ood.scoring.fused import Fused  # noqa: F401 (importing a scorer registers it)
 from srlood.ood.scoring.kernel.fitting import fit_kernel, sharpened
 from srlood.ood.scoring.kernel.leave_one_out import likely_mislabelled, worth_tuning
+from srlood.ood.scoring.kernel.near_copies import new_wordings
 from srlood.ood.scoring.kernel.scorer import Kernel
 from srlood.ood.scoring.scorers import SCORERS, Examples, Judgement, Scorer
 from srlood.persistence import Part
 from srlood.settings import Settings
 from srlood.splits import distinct
 
+log = logging.getLogger(__name__)
+
+FEW_WORDINGS = 100  # a rate set by fewer is rough
 SCORER, TEXTS, EMBEDDINGS = "scorer.safetensors", "texts.parquet", "embeddings.safetensors"
 
 
@@ -62,9 +67,13 @@ class ScoringData(NamedTuple):
 
     def split_calibration(self, deciding: type[Scorer]) -> tuple[Examples, Examples]:
         """The validation texts that scorers may be fitted on, and those that calibrate."""
-        fitting = calibrating = distinct(_table(self.validation))
+        fitting = distinct(_table(self.validation))
+        calibrating = new_wordings(
+            self.validation.features.tidied.tolist(), self.training.features.tidied.tolist()
+        )
         if deciding.fits_on_validation:  # it would match each text to itself
-            fitting, calibrating = np.array_split(np.random.default_rng(0).permutation(fitting), 2)
+            shuffled = np.random.default_rng(0).permutation(calibrating)
+            fitting, calibrating = np.array_split(shuffled, 2)
         known = ~np.isin(self.validation.labels[calibrating], self.catch_all)
         return _by_class(self.validation.take(fitting)), self.validation.take(calibrating[known])
 
@@ -74,7 +83,9 @@ class HeldOut(NamedTuple):
 
     labels: np.ndarray
     predicted: np.ndarray
-    scores: np.ndarray  # those to calibrate on: near copies count once
+    scores: np.ndarray
+    counted: np.ndarray  # true for those to calibrate on: near copies count once
+    texts: tuple[str, ...] = ()  # unless the scorer has learnt them
     is_cross_validated: bool = False
     suspects: tuple[int, ...] = ()  # rows that are likely mislabelled, worst first
     is_worth_tuning: bool = False
@@ -87,19 +98,32 @@ class HeldOut(NamedTuple):
 def fit_scorer(
     kind: type[Scorer], data: ScoringData, deciding: type[Scorer]
 ) -> tuple[Scorer, HeldOut]:
-    if kind is Kernel and not data.validation_is_given:
+    if kind.cross_validates and not data.validation_is_given:
         return _cross_validate(data)
     fitting, calibrating = data.split_calibration(deciding)
-    if not len(calibrating.labels):
-        raise InputError("no text of a known class is left to set the threshold by: add texts")
+    count, is_worth_tuning = len(calibrating.labels), False
     scorer: Scorer
-    if kind is Kernel:
-        alone, _ = _cross_validate(data._replace(validation=data.validation.take(slice(0))))
-        scorer = sharpened(alone, calibrating)
+    if kind.cross_validates:
+        kernel, own = _cross_validate(data._replace(validation=data.validation.take(slice(0))))
+        if own.is_cross_validated and count < min(FEW_WORDINGS, len(data.validation.labels) / 2):
+            log.warning("the validation texts repeat the table's, which sets the threshold instead")
+            return kernel, own
+        is_worth_tuning = own.is_worth_tuning
+    if not count:
+        raise InputError("no newly worded known text is left to set the threshold by: add some")
+    if kind.cross_validates:
+        scorer = sharpened(kernel, calibrating)
     else:
         scorer = kind.fit(fitting if kind.fits_on_validation else _distinct(data.training))
     probabilities, scores = scorer.judge(calibrating.features)
-    return scorer, HeldOut(calibrating.labels, probabilities.argmax(1), scores)
+    return scorer, HeldOut(
+        calibrating.labels,
+        probabilities.argmax(1),
+        scores,
+        np.ones(count, bool),
+        tuple(calibrating.features.texts),
+        is_worth_tuning=is_worth_tuning,
+    )
 
 
 def _cross_validate(data: ScoringData) -> tuple[Kernel, HeldOut]:
@@ -109,11 +133,20 @@ def _cross_validate(data: ScoringData) -> tuple[Kernel, HeldOut]:
     if table.features.is_tuned and len(data.validation.labels):
         unseen[: len(data.training.labels)] = False
     kernel, results = fit_kernel(table, unseen, data.names, data.unknown, data.catch_all)
+    if results.lone[results.counted].all():
+        log.warning(
+            "each class's texts are worded alike, so the reject rate is a guess and the accuracy "
+            "is too kind: add differently worded texts"
+        )
+    predicted = results.predicted
+    if data.catch_all:
+        predicted = np.where(results.unknown_wins, data.catch_all[0], predicted)
     rows = unseen & ~np.isin(table.labels, data.catch_all)
     return kernel, HeldOut(
         table.labels[rows],
-        results.predicted[rows],
-        results.scores[results.counted],
+        predicted[rows],
+        results.scores[rows],
+        results.counted[rows],
         is_cross_validated=not table.features.is_tuned,
         suspects=tuple(likely_mislabelled(results, table.labels).tolist()),
         is_worth_tuning=worth_tuning(results, table.labels, kernel.topic_share),
@@ -123,28 +156,35 @@ def _cross_validate(data: ScoringData) -> tuple[Kernel, HeldOut]:
 @dataclass(frozen=True, repr=False)
 class Decider:
     scorer: Scorer
-    # text and class number: the texts that it has learnt, and then any validation texts that the
-    # scorer was fitted on. Their scores are too low to calibrate it.
+    # text and class number: the known texts that it has learnt, then the unknown examples as -1,
+    # and any validation texts that the scorer was fitted on. None of them may calibrate it.
     texts: pd.DataFrame
-    embeddings: np.ndarray  # of the former, for explanations
+    embeddings: np.ndarray  # of the known texts, for explanations
     catch_all: list[int]
     calibration: Calibration
 
     @classmethod
     def fit(cls, data: ScoringData, settings: ScoringSettings) -> tuple[Self, HeldOut]:
         kind, learnt = settings.kind, data.training
-        if kind is not Kernel and not learnt.features.is_tuned:
+        if not (kind.cross_validates or learnt.features.is_tuned):
             raise InputError(f"the scorer {kind.name} can decide only for a fine-tuned model")
         scorer, held_out = fit_scorer(kind, data, kind)
-        fitting, calibrating = data.split_calibration(kind)
-        unlearnt = calibrating.features.texts.tolist()
-        if kind is Kernel and not data.validation_is_given:
-            learnt, unlearnt = Examples.joined(learnt, data.validation), []
-        learnt = _distinct(learnt)
-        tables = map(_table, [learnt, fitting] if kind.fits_on_validation else [learnt])
-        texts = pd.concat(tables, ignore_index=True).rename(columns={"label": "class"})
-        calibration = Calibration.nearest_to(held_out.scores, settings.reject_rate, unlearnt)
-        embeddings = unit(learnt.features.embeddings)
+        if kind.cross_validates and not data.validation_is_given:
+            learnt = Examples.joined(learnt, data.validation)
+        parts = [
+            learnt := _distinct(learnt),
+            Examples(data.unknown, np.full(len(data.unknown.texts), -1)),
+        ]
+        if kind.fits_on_validation:
+            parts.append(data.split_calibration(kind)[0])
+        texts = pd.concat([_table(p) for p in parts if len(p.labels)], ignore_index=True)
+        caught = np.isin(held_out.predicted[held_out.counted], data.catch_all)
+        scores = charged(held_out.scores[held_out.counted], caught, settings.reject_rate)
+        calibration = Calibration.nearest_to(scores, settings.reject_rate, held_out.texts)
+        embeddings, texts = (
+            unit(learnt.features.embeddings),
+            texts.rename(columns={"label": "class"}),
+        )
         return cls(scorer, texts, embeddings, data.catch_all, calibration), held_out
 
     def rejects(self, judgement: Judgement) -> np.ndarray:

@@ -40,7 +40,8 @@ SCORERS: dict[str, type["Scorer"]] = {}
 class Scorer(ABC):
     name: ClassVar[str]
     fits_on_validation: ClassVar[bool] = False  # and not on the training texts
-    learns_unknown: ClassVar[bool] = False
+    # It scores its own texts as if it hadn't seen them, so it may learn all, unknown ones too.
+    cross_validates: ClassVar[bool] = False
 
     def __init_subclass__(cls, name: str) -> None:
         cls.name, SCORERS[name] = name, cls

@@ -1,5 +1,7 @@
 """Fitting a `Kernel`, cell by cell, with a leave-one-out result for every row."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -24,11 +26,15 @@ from srlood.ood.scoring.scorers import Examples
 VIEW_WEIGHTS = {"untuned": 3, "middle": 1, "tuned": 4}
 BASIS_ROWS = 256  # of a class in a cell, for its variance
 VISITING_CLASSES = 200  # outputs that a cell has, besides those of its home rows' classes
+MOST_OPENERS = 2000
 STYLE_WEIGHT = 7.0
 STYLE_TEXTS = 600  # a covariance of fewer is noisy, and counts for less
 STYLE_DECAY = 0.1  # the topic share at which that weight is down to 1 / e
 SLOPE_PRIOR = 300  # shrinks the allowance for size on a small table, where it costs more
 TAIL_FACTOR = 1.5  # class size moves the high scores, which decide, more than it moves the mean
+# A class of one template has no text to stand for a new wording. Its rows calibrate only if all
+# are such, and then with the score of a wholly new text that gets a third of a class's output.
+LONE_SCORE = -0.35
 CENTRING_CLASSES = 10  # with this many classes, half of the mean is taken away
 
 
@@ -38,11 +44,13 @@ class _Rows(NamedTuple):
     scores: np.ndarray
     predicted: np.ndarray
     top: np.ndarray  # the predicted class's output
+    unknown: np.ndarray  # the unknown examples'
     own: np.ndarray  # the label's
     rivals: np.ndarray  # the highest of the others
     groups: np.ndarray
     leading: np.ndarray  # true for one row of each group
     counted: np.ndarray
+    lone: np.ndarray  # true in a class that is all one group
 
 
 def fit_kernel(
@@ -57,7 +65,12 @@ def fit_kernel(
     labels = np.where(np.isin(numbers, known), known.searchsorted(numbers), len(known))
     calibrating = np.pad(unseen, (0, len(labels) - len(unseen)))
     kernel, results = fit_views(
-        views_of(features), features.tidied.tolist(), labels, len(known), calibrating
+        views_of(features),
+        features.tidied.tolist(),
+        labels,
+        len(known),
+        calibrating,
+        features.texts.tolist(),
     )
     results = LeaveOneOut(*(values[: len(unseen)] for values in results))
     count = 1 + int(max([known[-1], *catch_all]))
@@ -78,9 +91,14 @@ def sharpened(kernel: Kernel, held_out: Examples) -> Kernel:
 
 
 def fit_views(
-    views: Views, texts: Sequence[str], labels: np.ndarray, classes: int, calibrating: np.ndarray
+    views: Views,
+    texts: Sequence[str],
+    labels: np.ndarray,
+    classes: int,
+    calibrating: np.ndarray,
+    typed: Sequence[str] = (),
 ) -> tuple[Kernel, LeaveOneOut]:
-    """The label `classes` marks unknown examples."""
+    """The label `classes` marks unknown examples. `typed` has the texts as they were untidied."""
     labels, folded = np.asarray(labels), [fold(text) for text in texts]
     keys = text_keys(folded)
     # Copies are learnt once. Order by hash is a shuffle that doesn't depend on the table's order.
@@ -92,7 +110,13 @@ def fit_views(
 
     folded = [folded[row] for row in rows]
     kernel = _remember(views, rows, folded, labels[rows], classes)
+    openers = Counter(text.removeprefix("please ").partition(" ")[0] for text in folded)
+    kernel = replace(kernel, openers=[word for word, _ in openers.most_common(MOST_OPENERS)])
+    negating = [re.match(kernel.negation, text) is not None for text in folded]
+    kernel = replace(kernel, negating_classes=np.unique(kernel.labels[negating]).tolist())
     kernel, results = _fit_cells(kernel, folded, valid, seen)
+    if (others := results.counted & ~results.lone).any():
+        results = results._replace(counted=others)
     if not results.counted.any():
         raise InputError(
             "the texts are too alike to set a threshold by: add differently worded ones"
@@ -104,12 +128,13 @@ def fit_views(
     columns, counted = classes + kernel.has_unknown, results.counted
     sharpness = fit_sharpness(results.own[counted], results.rivals[counted], columns)
     total = log_partition(results.own, results.rivals, columns, sharpness)
-    keys, key_labels = commonest_labels(keys, labels)
+    keys, key_labels = commonest_labels(
+        text_keys(list(map(fold, typed))) if typed else keys, labels
+    )
     kernel = replace(
         kernel,
         keys=keys,
         key_labels=key_labels,
-        negating_classes=np.unique(kernel.labels[kernel.are_negated(folded)]).tolist(),
         class_offsets=offsets,
         sharpness=sharpness,
         lowest_score=float(scores.min() - 1),
@@ -122,6 +147,8 @@ def fit_views(
         np.exp(sharpness * results.own - total)[copy_of],
         np.isin(np.arange(len(labels)), rows[counted]),
         results.groups[copy_of],
+        results.lone[copy_of],
+        (results.unknown > results.top)[copy_of] & kernel.has_unknown,
     )
 
 
@@ -182,13 +209,15 @@ def _fit_cells(
         scores=np.zeros(count),
         predicted=np.zeros(count, int),
         top=np.zeros(count),
+        unknown=np.zeros(count),
         own=np.zeros(count),
         rivals=np.zeros((count, width), np.float32),
         groups=np.arange(count),
         leading=np.zeros(count, bool),
         counted=np.zeros(count, bool),
+        lone=np.zeros(count, bool),
     )
-    centres, homes, members = partition(kernel.vectors[:, : kernel.view_ends[0]])
+    centres, homes, members = partition(kernel.routes(kernel.table))
     parts = []
     for number, rows in enumerate(members):
         texts, at_home = [folded[row] for row in rows], homes[rows] == number
@@ -258,10 +287,12 @@ def _fit_cell(
             ridge.precision(similarities[np.ix_(members, members)], kernel.variance_ridge),
             left_out[home[chosen], None] == left_out[members],
         )
-    unknown = outputs[home][:, classes == kernel.classes].sum(1)
     predicted = results.predicted[rows[home]]
     lift = np.where(predicted == labels[home], own_scales[home], scales[predicted])
-    results.scores[rows[home]] = kernel.combine(lift * results.top[rows[home]], unknown, variances)
+    results.scores[rows[home]] = kernel.combine(
+        lift * results.top[rows[home]], results.unknown[rows[home]], variances
+    )
+    results.scores[rows[home[lone[home]]]], results.lone[rows[home]] = LONE_SCORE, lone[home]
     results.groups[rows[home]] = rows[groups[home]]
     results.leading[rows[home]], results.counted[rows[home]] = leading[home], counted[home]
     return Cell(points, labels, basis, classes, scales[classes], weights, {})
@@ -273,6 +304,7 @@ def _record(
     """Keep what matters of `outputs` (rows, classes). An unknown class is the last column."""
     known, is_own = outputs[:, classes < kernel.classes], kernel.labels[rows, None] == classes
     results.predicted[rows], results.top[rows] = classes[known.argmax(1)], known.max(1)
+    results.unknown[rows] = outputs[:, classes == kernel.classes].sum(1)
     results.own[rows] = (outputs * is_own).sum(1)
     width = min(results.rivals.shape[1], len(classes) - 1)
     results.rivals[rows, :width] = -np.sort(np.where(is_own, np.inf, -outputs))[:, :width]

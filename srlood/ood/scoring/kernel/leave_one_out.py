@@ -21,6 +21,8 @@ class LeaveOneOut(NamedTuple):
     label_probability: np.ndarray  # that of the row's own label
     counted: np.ndarray  # the rows to calibrate on: one valid known row of each group
     groups: np.ndarray  # equal for near copies
+    lone: np.ndarray  # true in a class that is all one group, which can't be left out
+    unknown_wins: np.ndarray  # true where the unknown examples' output is the highest
 
 
 def fit_sharpness(own: np.ndarray, rivals: np.ndarray, columns: int) -> float:
@@ -48,8 +50,7 @@ def likely_mislabelled(results: LeaveOneOut, labels: np.ndarray) -> np.ndarray:
     """The rows whose label is far less likely than another class, worst first."""
     ratios = results.confidence / np.maximum(results.label_probability, 1e-300)
     # The only text of a class, left out, has nothing to agree with.
-    has_peers = np.bincount(np.unique(np.c_[labels, results.groups], axis=0)[:, 0])[labels] > 1
-    rows = np.flatnonzero((ratios > SUSPECT_RATIO) & has_peers)
+    rows = np.flatnonzero((ratios > SUSPECT_RATIO) & ~results.lone)
     return rows[np.argsort(-ratios[rows], kind="stable")]
 
 

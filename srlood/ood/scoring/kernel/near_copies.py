@@ -21,6 +21,18 @@ def text_keys(folded: Sequence[str]) -> np.ndarray:
     return np.frombuffer(digests, "<i8")
 
 
+def template(text: str) -> str:
+    """Equal for texts that differ only in spelling and in their numbers."""
+    return _NUMBER.sub("0", fold(text))
+
+
+def new_wordings(texts: Sequence[str], learnt: Sequence[str]) -> np.ndarray:
+    """The positions of the first text of each template that `learnt` lacks."""
+    seen = set(map(template, learnt)) if len(texts) else set()
+    firsts = {key: row for row, key in reversed(list(enumerate(map(template, texts))))}
+    return np.array(sorted(row for key, row in firsts.items() if key not in seen), int)
+
+
 def commonest_labels(keys: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct keys, ascending, and the commonest label of each. The earlier row wins a tie."""
     pairs, first, counts = np.unique(np.c_[keys, labels], True, False, True, axis=0)

@@ -23,7 +23,7 @@ from srlood.ood.scoring.scorers import Examples, Judgement, Scorer
 Views = Mapping[str, np.ndarray]
 
 TEXTS_AT_ONCE = 512
-CELLS_CACHED = 16
+CELLS_CACHED = 32
 
 _empty = partial(np.zeros, 0, np.float32)
 
@@ -56,7 +56,7 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Kernel(Scorer, name="kernel"):
-    learns_unknown = True
+    cross_validates = True
 
     classes: int  # known ones; unknown examples have the label `classes`
     has_unknown: bool
@@ -82,7 +82,7 @@ class Kernel(Scorer, name="kernel"):
     negation: str = (
         r"(please |pls )?(dont|do not) "
         r"(?!(forget|know|have|understand|see|think|remember|like|recogni[sz]e|get|want|need"
-        r"|i|you|we|they)\b)"
+        r"|i|you|we|they)\b)(?P<verb>\w+)"
     )
 
     # The table's distinct rows.
@@ -113,6 +113,7 @@ class Kernel(Scorer, name="kernel"):
     style_mean: np.ndarray = field(default_factory=_empty)
     style_whitening: np.ndarray = field(default_factory=_empty)
 
+    openers: Sequence[str] = ()  # words that start the table's texts, as the verbs of orders do
     negating_classes: Sequence[int] = ()  # those that the table has such orders for
     class_offsets: np.ndarray = field(default_factory=_empty)  # even out large and small classes
     sharpness: float = 1.0  # the softmax's inverse temperature
@@ -131,12 +132,14 @@ class Kernel(Scorer, name="kernel"):
 
     def judge(self, texts: Features) -> Judgement:
         """Unknown examples get a probability only under a catch-all class's name."""
-        own, scores = self.judge_views(views_of(texts), texts.tidied.tolist())
+        own, scores = self.judge_views(views_of(texts), texts.tidied.tolist(), texts.texts.tolist())
         probabilities = np.zeros((len(scores), self.detector_classes))
         probabilities[:, self.columns] = own[:, : len(self.columns)]
         return Judgement(probabilities / probabilities.sum(1, keepdims=True), scores)
 
-    def judge_views(self, views: Views, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    def judge_views(
+        self, views: Views, texts: Sequence[str], typed: Sequence[str] = ()
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Probabilities (texts, classes, and one more if `has_unknown`), and OOD scores."""
         probabilities = np.zeros((len(texts), self.classes + self.has_unknown))
         scores = np.zeros(len(texts))
@@ -158,11 +161,25 @@ class Kernel(Scorer, name="kernel"):
         scores[points.unread * unseen > self.most_illegible] = self.highest_score
         is_foreign = ~np.isin(predicted, self.negating_classes)
         scores[self.are_negated(folded) & is_foreign] = self.highest_score
-        self._recall(text_keys(folded), probabilities, scores)
+        self._recall(text_keys(list(map(fold, typed)) or folded), probabilities, scores)
         return probabilities, scores
 
     def are_negated(self, folded: Sequence[str]) -> np.ndarray:
-        return np.array([bool(re.match(self.negation, text)) for text in folded])
+        matches = (re.match(self.negation, text) for text in folded)
+        return np.array([match is not None and match["verb"] in self.openers for match in matches])
+
+    def routes(self, points: Points) -> np.ndarray:
+        """What chooses a text's cell: its meaning or, if it is unread, a sketch of its n-grams."""
+        vectors, rows = points.vectors[:, : self.view_ends[0]], np.flatnonzero(points.unread > 0.5)
+        if not len(rows):
+            return vectors
+        vectors, hashes, width = vectors.copy(), self.vocabulary.astype(np.int64), vectors.shape[1]
+        signs = (hashes // width % 2 * 2 - 1).astype(np.float32)
+        sketch = sparse.csr_array(
+            (signs, hashes % width, np.arange(len(hashes) + 1)), (len(hashes), width)
+        )
+        vectors[rows] = (points.ngrams[rows] @ sketch).toarray()
+        return vectors
 
     def points(self, views: Views, folded: Sequence[str]) -> Points:
         ngrams = tfidf(folded, self.vocabulary, self.idf, self.ngram_lengths, self.ngram_characters)
@@ -238,7 +255,7 @@ class Kernel(Scorer, name="kernel"):
         scores[rows] = np.where(labels == self.classes, self.highest_score, self.lowest_score)
 
     def _by_cell(self, points: Points) -> Iterator[tuple[np.ndarray, Cell]]:
-        homes = (points.vectors[:, : self.view_ends[0]] @ self.cell_centres.T).argmax(1)
+        homes = (self.routes(points) @ self.cell_centres.T).argmax(1)
         for number in np.unique(homes).tolist():
             rows, cell = np.flatnonzero(homes == number), self._cell(number)
             for part in np.array_split(rows, -(-len(rows) // TEXTS_AT_ONCE)):
@@ -259,7 +276,7 @@ class Kernel(Scorer, name="kernel"):
                 {},
             )
             if len(self._cells) >= CELLS_CACHED:
-                self._cells.clear()
+                self._cells.popitem()  # the newest: chunks go round the cells, and the rest stay
             self._cells[number] = cell
         return cell
 

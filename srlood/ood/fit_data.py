@@ -1,4 +1,4 @@
-"""Which of a user's texts are of known classes, and which are examples of none."""
+"""A user's table, checked, and divided into known classes and examples of none."""
 
 import logging
 import re
@@ -9,9 +9,23 @@ import pandas as pd
 
 from srlood.errors import InputError
 from srlood.splits import class_numbers, classes_of, labelled_table, without
-from srlood.text import Label, as_labels, as_pair, as_texts, is_blank, label_key
+from srlood.text import (
+    Label,
+    as_labels,
+    as_pair,
+    as_texts,
+    duplicate_key,
+    is_blank,
+    label_key,
+    quoted,
+)
 
 log = logging.getLogger(__name__)
+
+MAX_TEXTS = 1_000_000
+MAX_CLASSES = 10_000
+ENOUGH_PER_CLASS = 3
+SHOWN = 5
 
 # Without case or separators. "none" and "no" aren't among them: they are often answers.
 CATCH_ALL = re.compile(
@@ -26,6 +40,11 @@ class FitData(NamedTuple):
     validation: pd.DataFrame | None
     unknown: pd.DataFrame  # text
     catch_all: list[Label]  # classes of the table that stand for "none of these", largest first
+
+
+class Conflict(NamedTuple):
+    text: str
+    labels: list[Label]
 
 
 def fit_data(
@@ -43,12 +62,42 @@ def fit_data(
             raise InputError(f"no row has the label {ood_label!r}. The labels include {choices}")
         table, unknown = table[~marked], unknown + table["text"][marked].tolist()
         given = given if given is None else given[~is_marked(given, ood_label)]
+    _check_size(table)
     classes_of(table)
     examples = without(pd.DataFrame({"text": unknown}, dtype=str), table)
     if copies := len(unknown) - len(examples):
         log.warning("left out %d unknown examples that the table has under a known label", copies)
     found = _catch_all_classes(table) if catch_all and ood_label is None else []
     return FitData(table.reset_index(drop=True), given, examples, found)
+
+
+def _check_size(table: pd.DataFrame) -> None:
+    sizes = table["label"].value_counts()
+    if len(table) > MAX_TEXTS:
+        raise InputError(f"{len(table):,} texts are over the limit of {MAX_TEXTS:,}: take a sample")
+    if len(sizes) > MAX_CLASSES or 1 == sizes.max() < len(sizes):
+        raise InputError(
+            f"there are {len(sizes):,} different labels among {len(table):,} texts. A detector "
+            f"takes up to {MAX_CLASSES:,} classes, of {ENOUGH_PER_CLASS} texts or more each"
+        )
+
+
+def warn_of_flaws(table: pd.DataFrame) -> None:
+    sizes = table["label"].value_counts()
+    if len(small := sizes[sizes < ENOUGH_PER_CLASS]):
+        message = "%d classes have under %d texts, and will often be missed or rejected: %s"
+        log.warning(message, len(small), ENOUGH_PER_CLASS, small.head(SHOWN).to_dict())
+    if found := conflicts(table):
+        named = (f"{quoted(c.text)} ({', '.join(map(repr, c.labels))})" for c in found[:SHOWN])
+        message = "%d texts stand under more than one label, which `srlood audit` lists: %s"
+        log.warning(message, len(found), "; ".join(named))
+
+
+def conflicts(table: pd.DataFrame) -> list[Conflict]:
+    rows = table.assign(key=table["text"].map(duplicate_key)).drop_duplicates(["key", "label"])
+    groups = rows[rows.duplicated("key", keep=False)].groupby("key", sort=False)
+    found = [Conflict(group["text"].iloc[0], group["label"].tolist()) for _, group in groups]
+    return sorted(found, key=lambda conflict: -len(conflict.labels))
 
 
 def is_marked(table: pd.DataFrame, ood_label: Label) -> Any:
