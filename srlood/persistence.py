@@ -4,7 +4,6 @@ A model turns itself into parts, which are plain values and bytes, and only this
 on a disk. docs/saved-models.md describes the format.
 """
 
-import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +20,7 @@ from srlood.atomic import (
     atomic_folder,
     check_writable,
     json_bytes,
+    read_json,
     workspaces_of,
 )
 from srlood.errors import InputError
@@ -84,6 +84,8 @@ class ModelKind:
             and path.name != ".DS_Store"
             and not path.match(f"*/.*{PARTIAL}")
         ]
+        if others and set(others) <= set(self.parts):
+            raise InputError(f"{folder} may be a damaged {self.noun}: delete it, or choose another")
         if others:
             raise InputError(
                 f"{folder} holds files that aren't part of a {self.noun} "
@@ -179,12 +181,12 @@ def save_part(part: Part, folder: Path) -> None:
 
 def read_part(folder: Path) -> Part:
     """As it is stored, and checked against its manifest."""
-    fields = json.loads((folder / MANIFEST).read_bytes())
+    fields = _read_json(folder / MANIFEST)
     if (version := fields.pop("srlood_format")) > FORMAT_VERSION:
         raise InputError(f"{folder} was saved by a newer srlood: upgrade to open it")
     listed = fields.pop("checksums") if version > 1 else {}
     names = listed or [name for name in _FORMAT_1_FILES[folder.name] if (folder / name).exists()]
-    calibration = json.loads((folder / CALIBRATION).read_bytes()) if folder.name == SCORING else {}
+    calibration = _read_json(folder / CALIBRATION) if folder.name == SCORING else {}
     part = Part(fields, {n: (folder / n).read_bytes() for n in names}, calibration, version)
     for name, checksum in listed.items():
         if part.checksums[name] != checksum:
@@ -205,6 +207,13 @@ def damage_named(folder: object) -> Iterator[None]:
     except Exception as error:  # tokenizers and safetensors raise nothing narrower
         cause = f"{type(error).__name__}: {error}".strip().partition("\n")[0]
         raise InputError(f"can't open {folder}, which may be damaged ({cause})") from error
+
+
+def _read_json(path: Path) -> Any:
+    try:
+        return read_json(path)
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}") from None
 
 
 def _write_part(part: Part, folder: Path) -> None:
@@ -247,7 +256,7 @@ def _identity(folder: Path) -> tuple[int, int] | None:
 
 def _own_files(folder: Path) -> list[str]:
     try:
-        listed = list(json.loads((folder / MANIFEST).read_bytes())["checksums"])
+        listed = list(read_json(folder / MANIFEST)["checksums"])
     except (ValueError, KeyError, TypeError):
         listed = _FORMAT_1_FILES[folder.name]
     return [MANIFEST, CALIBRATION, *listed]

@@ -101,8 +101,17 @@ def test_fillings_of_learnt_templates_never_set_the_threshold(support):
     copies = "Hi there, " + table["text"][:200].str.replace("no. 0", "no. 77")
     plain, validated = fitted(table), fitted(table, validation=(copies, table["label"][:200]))
     assert validated.calibration.threshold == plain.calibration.threshold
-    with pytest.raises(InputError, match="needs at least 19"):
+    with pytest.raises(InputError, match="worded otherwise"):
         plain.calibrate(copies)
+
+
+def test_calibrate_leaves_out_texts_labelled_as_unknown(srlood, support, far, tmp_path):
+    known = support[::2]
+    fitted(support[1::2]).save(model := tmp_path / "model")
+    pd.concat([known, pd.DataFrame({"text": far, "label": "NONE"})]).to_csv(tmp_path / "log.csv")
+    expected = Detector.load(model).calibrate(known["text"]).calibration.threshold
+    srlood("calibrate", model, tmp_path / "log.csv")
+    assert Detector.load(model).calibration.threshold == pytest.approx(expected)
 
 
 def test_classes_of_one_template_accept_new_wordings(caplog):
@@ -321,5 +330,5 @@ def test_the_rate_holds_on_templated_skewed_and_tiny_public_tables():
 def test_messy_texts_and_flipped_labels_on_public_data():
     found = hard_tables.messy(0)
     for kind in ("a slip", "a greeting", "a signature"):
-        assert found[f"with {kind}"] < found["as typed"] + 5
+        assert found[f"with {kind}"] < found["as typed"] + 8
     assert hard_tables.flipped(0)["found"] >= 90

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import binomtest
 from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 
 from srlood import InputError
@@ -87,3 +88,9 @@ def test_calibration_error_on_a_worked_example():
     confidence, is_right = np.array([0.95, 0.95, 0.55, 0.55]), np.array([1, 0, 1, 1], bool)
     assert metrics.ece(confidence, is_right) == pytest.approx(100 * (0.45 + 0.45) / 2)
     assert metrics.ece(np.full(4, 0.75), np.array([1, 1, 0, 1], bool)) == 0
+
+
+@pytest.mark.parametrize(("count", "total"), [(0, 2), (3, 3), (17, 80)])
+def test_a_shares_interval_is_scipys(count, total):
+    expected = binomtest(count, total).proportion_ci(method="wilson")
+    assert metrics.wilson(count, total) == pytest.approx(100 * np.array(expected), abs=1e-4)

@@ -42,6 +42,13 @@ def test_a_version_1_detector_opens_whole_and_saves_over_itself_as_version_2(tmp
     check_predictions(folder, VERSION_1 / "predictions.jsonl")
 
 
+def test_a_version_2_detector_opens_whole(tmp_path):
+    """Its scores also rest on how texts are tidied, folded and hashed, which this holds still."""
+    shutil.unpack_archive(ROOT / "tests/saved/version2/detectors.zip", tmp_path)
+    for name in ("tuned", "export"):
+        check_predictions(tmp_path / name, tmp_path / f"{name}.jsonl")
+
+
 def test_a_version_1_detector_calibrates_in_place(srlood, tmp_path):
     folder = shutil.copytree(VERSION_1 / "detector", tmp_path / "model")
     srlood("calibrate", folder, "--reject-rate", 0.4)

@@ -46,6 +46,17 @@ def _labelled_in(files: list[Path], text_column: str, label_column: str) -> list
     return [list(chain(*parts)) for parts in zip(*tables, strict=True)]
 
 
+def _perhaps_labelled(file: Path, text_column: str, label_column: str | None) -> list[Any]:
+    from srlood.files.tables import read_columns
+
+    try:
+        return read_columns(file, text_column, label_column or "label")
+    except InputError:
+        if label_column:
+            raise
+        return [*read_columns(file, text_column), None]
+
+
 @app.command()
 def fit(
     train: Tables,
@@ -183,19 +194,20 @@ def calibrate(
     file: Annotated[Path | None, Argument(help="Newer texts of the known classes.")] = None,
     reject_rate: Annotated[float | None, Option(help=RATE_HELP)] = None,
     text_column: TextColumn = "text",
+    label_column: Annotated[str | None, Option(help="Default: label, if the file has it.")] = None,
     device: Device = "auto",
 ) -> None:
     """Change a detector's threshold in place, without training."""
     if file is None and reject_rate is None:
         raise InputError("give --reject-rate, a FILE of newer texts, or both")
-    texts = texts_in([file], text_column) if file else None
+    texts, labels = _perhaps_labelled(file, text_column, label_column) if file else (None, None)
 
     from srlood import Detector
     from srlood.persistence import DETECTOR
 
     with DETECTOR.opened(model) as stored:
         detector = Detector.from_parts(stored.parts, device)
-    calibration = detector.calibrate(texts, reject_rate).calibration
+    calibration = detector.calibrate(texts, reject_rate, labels=labels).calibration
     stored.replace_calibration(calibration.to_dict())
     rate, count = calibration.reject_rate, len(calibration.scores)
     typer.echo(

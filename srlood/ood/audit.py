@@ -53,7 +53,10 @@ class Audit:
 def audit(texts: Iterable[str], labels: Iterable[Label], **settings: Any) -> Audit:
     """Judge each row by an instant model of all the others. `settings` are those of `Detector`."""
     data = fit_data(texts, labels, None, (), None, catch_all=False)
-    classifier, _, held_out = fit_instant(data, DetectorSettings.parse(settings | {"tune": False}))
+    unused_rate = {"reject_rate": 0.5}  # which any table can keep
+    classifier, _, held_out = fit_instant(
+        data, DetectorSettings.parse(settings | unused_rate | {"tune": False})
+    )
     classes, rows = classifier.classes, data.table["text"].tolist()
     given, predicted = ([classes[n] for n in ns] for ns in (held_out.labels, held_out.predicted))
     suspects = (Suspect(rows[row], given[row], predicted[row]) for row in held_out.suspects)

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from os import PathLike
 from typing import Any, Self
 
@@ -16,7 +17,7 @@ from srlood.files.output import collected
 from srlood.files.tables import in_chunks
 from srlood.ood.evaluation import DetectorEvaluation, evaluate_detector
 from srlood.ood.explain import Explainer, explanation_types
-from srlood.ood.fit_data import fit_data, warn_of_flaws
+from srlood.ood.fit_data import fit_data, warn_of_conflicts
 from srlood.ood.fitting import DetectorSettings, fit_detector
 from srlood.ood.model.classifier import Classifier, load_classifier
 from srlood.ood.model.inputs import Inputs, with_roles
@@ -29,10 +30,11 @@ from srlood.persistence import CLASSIFIER, DETECTOR, SCORING, Parts
 from srlood.roles.annotate import ROLES
 from srlood.roles.stored import StoredTagger
 from srlood.splits import (
+    class_numbers,
     distinct,
     without,
 )
-from srlood.text import Label, as_texts, is_blank
+from srlood.text import Label, as_labels, as_texts, is_blank
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +50,7 @@ class Detector:
         self._fitted: tuple[Classifier, Decider] | None = None
         self.roles = StoredTagger(device=self.settings.device)
         self._explainer: Explainer | None = None
-        self.summary: FitSummary | None = None  # of the last `fit`; it isn't saved
+        self.summary: FitSummary | None = None  # from `fit` until `calibrate`; not saved
 
     def fit(
         self,
@@ -62,11 +64,11 @@ class Detector:
     ) -> Self:
         """Learn every text, and set the threshold by cross-validation or on `validation`.
 
-        `ood` texts, and those labelled `ood_label`, are examples of no class. Without `ood_label`,
-        a class with a name such as "other" means "none of these", unless `catch_all` is false.
+        `ood` texts, and those labelled `ood_label`, are examples of no class. A class
+        with a name such as "other" means "none of these", unless `catch_all` is false.
         """
         data = fit_data(texts, labels, validation, ood, ood_label, catch_all)
-        warn_of_flaws(data.table)
+        warn_of_conflicts(data.table)
         fitted = fit_detector(data, self.settings, self.roles.parse)
         self._fitted, self._explainer = (fitted.classifier, fitted.decider), None
         self.summary = FitSummary.of(fitted)
@@ -181,14 +183,21 @@ class Detector:
         return evaluate_detector(self, texts, labels, ood, ood_label)
 
     def calibrate(
-        self, texts: Iterable[str] | None = None, reject_rate: float | None = None
+        self,
+        texts: Iterable[str] | None = None,
+        reject_rate: float | None = None,
+        *,
+        labels: Iterable[Label] | None = None,
     ) -> Self:
-        """Change the rate, or set the threshold anew from texts of the known classes, or both."""
+        """Change the rate, or set the threshold anew from texts of the known classes, or both.
+
+        With `labels`, texts labelled with a catch-all or a class that it lacks are left out.
+        """
         rate = self.calibration.reject_rate if reject_rate is None else reject_rate
         settings = DetectorSettings.parse(self.settings.model_dump() | {"reject_rate": rate})
         scores, kept = self.calibration.scores, self.calibration.texts
         if texts is not None:
-            given = as_texts(texts)
+            given = as_texts(texts) if labels is None else self._not_unknown(texts, labels)
             usable = self.usable(given)
             if left_out := len(given) - len(usable):
                 log.warning(
@@ -201,10 +210,27 @@ class Detector:
             )
             caught = found["label"].isin(catch_all).to_numpy()
             scores, kept = charged(found["score"].to_numpy(np.float64), caught, rate), ()
+            if (before := found["is_ood"].mean()) > 2 * max(rate, self.calibration.reject_rate):
+                log.warning(
+                    "the earlier threshold rejected %.0f%% of these texts. If some are of no known "
+                    "class, the new one lets unknown texts through",
+                    100 * before,
+                )
         calibration = Calibration.of(scores, settings.reject_rate, kept)
-        self.settings = settings
+        self.settings, self.summary = settings, None
         self._fitted = self.classifier, replace(self.decider, calibration=calibration)
         return self
+
+    def _not_unknown(self, texts: Iterable[str], labels: Iterable[Label]) -> list[str]:
+        given, names = as_texts(texts), pd.Series(as_labels(labels), dtype=object)
+        if len(given) != len(names):
+            raise InputError(f"there are {len(given)} texts but {len(names)} labels")
+        numbers = class_numbers(names, self.classes)
+        is_unknown = np.isin(numbers, [-1, *self.decider.catch_all]) & names.notna()
+        if is_unknown.any():
+            message = "left out %d texts of no known class, with labels such as %s"
+            log.warning(message, is_unknown.sum(), names[is_unknown].unique()[:5].tolist())
+        return list(compress(given, ~is_unknown))
 
     def usable(self, texts: Sequence[str]) -> list[str]:
         """Those that may calibrate it: not blank, nor worded like another or like a learnt one."""

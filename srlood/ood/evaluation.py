@@ -34,7 +34,7 @@ MEANINGS = {
 
 
 class Estimate(NamedTuple):
-    """A figure in percent, and its 95% bootstrap interval."""
+    """A figure in percent, and its 95% interval."""
 
     value: float
     low: float
@@ -61,7 +61,7 @@ class DetectorEvaluation(Evaluation):
     def caveat(self) -> str:
         counts = {"known": self.training_texts, "unknown": self.training_ood_texts}
         seen = " and ".join(f"{n:,} of the {kind} texts" for kind, n in counts.items() if n)
-        return f"{seen} were trained on: expect worse" if seen else ""
+        return f"{seen} were trained on, which flatters these figures" if seen else ""
 
     def __post_init__(self) -> None:
         self.update(
@@ -82,7 +82,7 @@ class DetectorEvaluation(Evaluation):
         for name, (value, low, high) in self.metrics.items():
             lines.append(f"{name:15}{value:6.1f}  {low:5.1f} to {high:5.1f}  {MEANINGS[name]}")
         counts = f"{len(self.known):,} known and {len(self.unknown):,} unknown texts"
-        lines.append(f"{counts}; reject rate asked for: {100 * self.reject_rate:g}%")
+        lines.append(f"{counts}; the detector's reject rate is {100 * self.reject_rate:.3g}%")
         return "\n".join([*lines, self.caveat]).rstrip()
 
 
@@ -102,7 +102,9 @@ def evaluate_detector(
             "%d texts count as unknown, having the catch-all label %s", is_unknown.sum(), names
         )
     if ood_label is not None:
-        is_unknown |= is_marked(table, ood_label)
+        is_unknown |= (marked := is_marked(table, ood_label))
+        if not marked.any():
+            log.warning("no test row has the label %r", ood_label)
     strangers = table["label"][(numbers < 0) & ~is_unknown]
     is_unknown |= numbers < 0
     if is_unknown.all():
@@ -122,12 +124,12 @@ def evaluate_detector(
         return metrics.ece(confidence[rows], is_right.to_numpy()[rows])
 
     figures = {
-        "accuracy": _estimate(_percent, is_right),
+        "accuracy": _share(is_right),
         "ece": _estimate(ece, pd.Series(range(len(known)))),
-        "known_rejected": _estimate(_percent, known["is_ood"]),
+        "known_rejected": _share(known["is_ood"]),
     }
     if len(unknown):
-        figures["ood_accepted"] = _estimate(_percent, ~unknown["is_ood"])
+        figures["ood_accepted"] = _share(~unknown["is_ood"])
         for metric in (metrics.auroc, metrics.aupr, metrics.far95, metrics.frr95):
             figures[metric.__name__] = _estimate(metric, known["score"], unknown["score"])
     calibration = detector.calibration
@@ -144,8 +146,8 @@ def confused_pairs(given: Sequence[Label], predicted: Sequence[Label]) -> list[C
     return [Confusion([a, b], n, sizes[a] + sizes[b]) for (a, b), n in pairs.most_common()]
 
 
-def _percent(flags: np.ndarray) -> float:
-    return 100 * float(flags.mean())
+def _share(flags: pd.Series) -> Estimate:
+    return Estimate(100 * float(flags.mean()), *metrics.wilson(int(flags.sum()), len(flags)))
 
 
 def _estimate(metric: Any, *columns: pd.Series) -> Estimate:

@@ -67,7 +67,8 @@ def fit_data(
     examples = without(pd.DataFrame({"text": unknown}, dtype=str), table)
     if copies := len(unknown) - len(examples):
         log.warning("left out %d unknown examples that the table has under a known label", copies)
-    found = _catch_all_classes(table) if catch_all and ood_label is None else []
+    _warn_of_small_classes(table)
+    found = _catch_all_classes(table) if catch_all else []
     return FitData(table.reset_index(drop=True), given, examples, found)
 
 
@@ -82,11 +83,18 @@ def _check_size(table: pd.DataFrame) -> None:
         )
 
 
-def warn_of_flaws(table: pd.DataFrame) -> None:
+def _warn_of_small_classes(table: pd.DataFrame) -> None:
     sizes = table["label"].value_counts()
     if len(small := sizes[sizes < ENOUGH_PER_CLASS]):
-        message = "%d classes have under %d texts, and will often be missed or rejected: %s"
-        log.warning(message, len(small), ENOUGH_PER_CLASS, small.head(SHOWN).to_dict())
+        message = (
+            "%d classes have under %d texts, and may be mistyped. They will often be missed: %s"
+        )
+        named = [f"{label!r} ({size})" for label, size in small.nsmallest(SHOWN).items()]
+        named += [f"and {len(small) - SHOWN} more"] * (len(small) > SHOWN)
+        log.warning(message, len(small), ENOUGH_PER_CLASS, ", ".join(named))
+
+
+def warn_of_conflicts(table: pd.DataFrame) -> None:
     if found := conflicts(table):
         named = (f"{quoted(c.text)} ({', '.join(map(repr, c.labels))})" for c in found[:SHOWN])
         message = "%d texts stand under more than one label, which `srlood audit` lists: %s"

@@ -54,7 +54,7 @@ class FitSummary:
 
     def __repr__(self) -> str:
         kind = "cross-validated" if self.is_cross_validated else "held-out"
-        weakest = ", ".join(f"{label!r} {share:.0f}%" for label, share in self.weakest.items())
+        weakest = ", ".join(f"{label!r} ({share:.0f}%)" for label, share in self.weakest.items())
         return (
             f"{kind} accuracy: {self.accuracy:.1f}% of {self.texts:,} texts\n"
             f"weakest classes: {weakest or 'none has an error'}\n"

@@ -21,6 +21,11 @@ def texts_needed(reject_rate: float) -> int:
 
 
 def check_reachable(reject_rate: float, texts: int) -> None:
+    if not texts:
+        raise InputError(
+            "no text is left to set the threshold by: it needs known texts that are worded "
+            "otherwise than those that were trained on"
+        )
     if texts < (needed := max(1, texts_needed(reject_rate))):
         raise InputError(
             f"a reject rate of {reject_rate:g} needs at least {needed} distinct held-out texts of "
@@ -90,4 +95,4 @@ class Calibration:
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
-        return cls(np.array(saved["scores"]), saved["reject_rate"], saved["texts"])
+        return cls.of(np.array(saved["scores"]), saved["reject_rate"], saved["texts"])

@@ -52,6 +52,15 @@ def roc(known: np.ndarray, unknown: np.ndarray, known_rejected: np.ndarray) -> n
     return 100 * (unknown > thresholds[:, None]).mean(1)
 
 
+def wilson(count: int, total: int) -> tuple[float, float]:
+    """A 95% interval of a share. Resampling would give none where all or none are counted."""
+    z = 1.959964
+    centre, reach = count + z**2 / 2, z * (count * (total - count) / total + z**2 / 4) ** 0.5
+    return max(0.0, 100 * (centre - reach) / (total + z**2)), 100 * (centre + reach) / (
+        total + z**2
+    )
+
+
 def bootstrap(metric: Callable[..., float], *samples: np.ndarray) -> tuple[float, float]:
     """A 95% interval, from resampling each of the samples apart."""
     rng = np.random.default_rng(0)
