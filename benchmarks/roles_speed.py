@@ -18,7 +18,7 @@ from time import perf_counter
 from research.data.ewt import load_ewt
 from research.roles.allennlp import PYTHON, AllenNLPParser
 from srlood.errors import InputError, plain_messages
-from srlood.roles.frames import Parser
+from srlood.roles.annotate import Parser
 
 MIN_SECONDS = 3  # a fast back end repeats its pass until the timing is steady
 

@@ -8,8 +8,7 @@ from srlood.atomic import write_text
 from srlood.files.output import write_chunks
 from srlood.ood.model.inputs import classifier_tokenizer, with_roles
 from srlood.ood.model.settings import METHODS
-from srlood.roles.annotate import SCHEMA
-from srlood.roles.frames import Parser
+from srlood.roles.annotate import SCHEMA, Parser
 from stages.params import Params, roles_file, run_stage, texts_file, uses_roles
 
 

@@ -16,8 +16,7 @@ import pytest
 from research.roles import allennlp
 from research.roles.allennlp import AllenNLPParser
 from srlood.errors import InputError
-from srlood.roles.annotate import ROLES, annotate
-from srlood.roles.frames import Frame
+from srlood.roles.annotate import ROLES, Frame, annotate
 
 ROOT = Path(__file__).parents[1]
 PYTHON = ROOT / allennlp.PYTHON

@@ -10,9 +10,7 @@ from research.roles.train import TaggerSettings, train_tagger
 from srlood import RoleTagger
 from srlood.ood.model.inputs import classifier_tokenizer, with_roles
 from srlood.ood.model.settings import ModelSettings
-from srlood.roles.annotate import ROLES, annotate
-from srlood.roles.frames import Frame
-from srlood.roles.sentences import MAX_WORDS, split_sentences
+from srlood.roles.annotate import MAX_WORDS, ROLES, Frame, annotate, split_sentences
 from srlood.roles.weights import SHIPPED
 
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 from tqdm import tqdm
 
 from srlood.errors import InputError
-from srlood.roles.frames import Frame
+from srlood.roles.annotate import Frame
 
 PUBLISHED_ARCHIVE = (
     "https://storage.googleapis.com/allennlp-public-models/"

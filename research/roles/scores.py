@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from srlood.bio import span_f1
-from srlood.roles.frames import Frame
+from srlood.roles.annotate import Frame
 
 
 def gold_frames(sentences: pd.DataFrame) -> list[list[Frame]]:

@@ -16,7 +16,7 @@ from srlood.nn.batching import Ragged
 from srlood.nn.device import choose_device, seeded
 from srlood.nn.training import IGNORED, Task, train
 from srlood.nn.words import WordPieces
-from srlood.roles.frames import ARGUMENTS
+from srlood.roles.annotate import ARGUMENTS
 from srlood.roles.network import WIDTH, RoleNetwork
 from srlood.roles.weights import BASE_ENCODER, base_encoder, base_tokenizer, save_weights
 from srlood.settings import TrainConfig

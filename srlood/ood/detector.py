@@ -18,14 +18,13 @@ from srlood.files.tables import in_chunks
 from srlood.ood.evaluation import DetectorEvaluation, evaluate_detector
 from srlood.ood.explain import Explainer, explanation_types
 from srlood.ood.fit_data import fit_data, warn_of_conflicts
-from srlood.ood.fitting import DetectorSettings, fit_detector
+from srlood.ood.fitting import DetectorSettings, FitSummary, fit_detector
 from srlood.ood.model.classifier import Classifier, load_classifier
 from srlood.ood.model.inputs import Inputs, with_roles
 from srlood.ood.scoring.calibration import Calibration, charged, check_reachable
 from srlood.ood.scoring.decider import Decider
 from srlood.ood.scoring.kernel.near_copies import new_wordings
 from srlood.ood.scoring.scorers import Judgement
-from srlood.ood.summary import FitSummary
 from srlood.persistence import CLASSIFIER, DETECTOR, SCORING, Parts
 from srlood.roles.annotate import ROLES
 from srlood.roles.stored import StoredTagger

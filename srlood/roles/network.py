@@ -7,7 +7,7 @@ from transformers import PreTrainedModel
 from srlood.nn.batching import inference_batches
 from srlood.nn.device import device_of
 from srlood.nn.words import WordPieces, both_ways
-from srlood.roles.frames import ARGUMENTS, Frame
+from srlood.roles.annotate import ARGUMENTS, Frame
 
 WIDTH = 256
 MAX_OFFSET = 16  # words further from their verb than this count as equally far

@@ -2,7 +2,7 @@
 
 import re
 
-from srlood.roles.frames import Span
+from srlood.roles.annotate import Span
 
 MAX_WORDS = 100  # a longer run with no full stop is cut: work per sentence grows as its cube
 

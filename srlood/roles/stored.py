@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 from srlood.errors import InputError, extra_needed
 from srlood.persistence import Part, damage_named
-from srlood.roles.frames import Frame
+from srlood.roles.annotate import Frame
 
 if TYPE_CHECKING:
     from srlood.roles.tagger import RoleTagger

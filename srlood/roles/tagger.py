@@ -14,8 +14,7 @@ from srlood.nn.device import choose_device, memory_advice
 from srlood.nn.encoders import architecture_files, load_architecture
 from srlood.nn.words import WordPieces
 from srlood.persistence import WEIGHTS
-from srlood.roles.annotate import annotate
-from srlood.roles.frames import Frame
+from srlood.roles.annotate import Frame, annotate
 from srlood.roles.network import RoleNetwork
 from srlood.roles.weights import BASE_ENCODER, SHIPPED, base_tokenizer, load_network
 from srlood.text import as_texts

@@ -11,8 +11,7 @@ from srlood.errors import extra_needed
 from srlood.nn.batching import Ragged
 from srlood.nn.hub import declared_usage
 from srlood.ood.model.settings import ModelSettings
-from srlood.roles.annotate import ROLES, annotate
-from srlood.roles.frames import Parser
+from srlood.roles.annotate import ROLES, Parser, annotate
 from srlood.text import ignore_spelling
 
 CHARACTERS_PER_TOKEN = 40  # ten times the usual: what lies beyond isn't worth tokenising
