@@ -62,8 +62,8 @@ def fit_data(
             raise InputError(f"no row has the label {ood_label!r}. The labels include {choices}")
         table, unknown = table[~marked], unknown + table["text"][marked].tolist()
         given = given if given is None else given[~is_marked(given, ood_label)]
-    _check_size(table)
     classes_of(table)
+    _check_size(table)
     examples = without(pd.DataFrame({"text": unknown}, dtype=str), table)
     if copies := len(unknown) - len(examples):
         log.warning("left out %d unknown examples that the table has under a known label", copies)
@@ -76,7 +76,7 @@ def _check_size(table: pd.DataFrame) -> None:
     sizes = table["label"].value_counts()
     if len(table) > MAX_TEXTS:
         raise InputError(f"{len(table):,} texts are over the limit of {MAX_TEXTS:,}: take a sample")
-    if len(sizes) > MAX_CLASSES or 1 == sizes.max() < len(sizes):
+    if len(sizes) > MAX_CLASSES or sizes.max() == 1:
         raise InputError(
             f"there are {len(sizes):,} different labels among {len(table):,} texts. A detector "
             f"takes up to {MAX_CLASSES:,} classes, of {ENOUGH_PER_CLASS} texts or more each"
