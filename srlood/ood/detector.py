@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import compress
 from os import PathLike
 from typing import Any, Self
@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from threadpoolctl import ThreadpoolController
 
 from srlood.errors import InputError
 from srlood.files.output import collected
@@ -36,6 +37,13 @@ from srlood.splits import (
 from srlood.text import Label, as_labels, as_texts, is_blank
 
 log = logging.getLogger(__name__)
+
+FEW_TEXTS = 64
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 class Detector:
@@ -112,7 +120,9 @@ class Detector:
             inputs = self.inputs_of(texts, roles)
             cut_texts += inputs.cut_texts
             features = classifier.extract(inputs)
-            judgement = decider.scorer.judge(features)
+            # After small products, idle BLAS threads spin on the cores that the encoder needs.
+            with _blas().limit(limits=1 if len(texts) <= FEW_TEXTS else None):
+                judgement = decider.scorer.judge(features)
             columns = self._verdicts(texts, judgement)
             if top_k:
                 columns["ranking"] = self._rankings(judgement.probabilities, top_k)
