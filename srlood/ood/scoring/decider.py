@@ -187,6 +187,9 @@ class Decider:
         )
         return cls(scorer, texts, embeddings, data.catch_all, calibration), held_out
 
+    def judge(self, texts: Features) -> Judgement:
+        return self.scorer.judge(texts)
+
     def rejects(self, judgement: Judgement) -> np.ndarray:
         is_caught = np.isin(judgement.probabilities.argmax(1), self.catch_all)
         return self.calibration.rejects(judgement.scores) | is_caught
