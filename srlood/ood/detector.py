@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from itertools import compress
 from os import PathLike
 from typing import Any, Self
@@ -11,21 +11,20 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from threadpoolctl import ThreadpoolController
 
 from srlood.errors import InputError
 from srlood.files.output import collected
 from srlood.files.tables import in_chunks
 from srlood.ood.evaluation import DetectorEvaluation, evaluate_detector
-from srlood.ood.explain import Explainer, explanation_types
+from srlood.ood.explain import Explainer
 from srlood.ood.fit_data import fit_data, warn_of_conflicts
 from srlood.ood.fitting import DetectorSettings, FitSummary, fit_detector
 from srlood.ood.model.classifier import Classifier, load_classifier
 from srlood.ood.model.inputs import Inputs, with_roles
+from srlood.ood.prediction import as_records, predict_columns, prediction_schema
 from srlood.ood.scoring.calibration import Calibration, charged, check_reachable
 from srlood.ood.scoring.decider import Decider
 from srlood.ood.scoring.kernel.near_copies import new_wordings
-from srlood.ood.scoring.scorers import Judgement
 from srlood.persistence import CLASSIFIER, DETECTOR, SCORING, Parts
 from srlood.roles.annotate import ROLES
 from srlood.roles.stored import StoredTagger
@@ -38,13 +37,6 @@ from srlood.text import Label, as_labels, as_texts, is_blank
 
 log = logging.getLogger(__name__)
 
-FEW_TEXTS = 64
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
 
 class Detector:
     """Fit it on labelled texts; it then labels new ones, and rejects those of no known class.
@@ -56,6 +48,7 @@ class Detector:
         self.settings = DetectorSettings.parse(settings)
         self._fitted: tuple[Classifier, Decider] | None = None
         self.roles = StoredTagger(device=self.settings.device)
+        self.tagger: Any = None  # finds slots, if the table marked any
         self._explainer: Explainer | None = None
         self.summary: FitSummary | None = None  # from `fit` until `calibrate`; not saved
 
@@ -90,49 +83,30 @@ class Detector:
         `label` is the likeliest known class, on rejected rows too. `top_k` adds the column ranking,
         and `explain` the columns nearest and least_familiar. A Series lends the result its index.
         """
-        chunks = self._predict(in_chunks(as_texts(texts)), explain, top_k)
-        return collected(chunks, lambda: self.schema(explain, top_k), texts)
+        chunks = predict_columns(self, in_chunks(as_texts(texts)), explain, top_k)
+        return collected(map(pd.DataFrame, chunks), lambda: self.schema(explain, top_k), texts)
+
+    def predict_records(
+        self, texts: Iterable[str], top_k: int | None = None, explain: bool = False
+    ) -> list[dict[str, Any]]:
+        """`predict` as a dict of plain values for each text, which is quicker for a few texts."""
+        return as_records(predict_columns(self, in_chunks(as_texts(texts)), explain, top_k))
 
     def predict_chunks(
         self, chunks: Iterable[Iterable[str]], explain: bool = False, top_k: int | None = None
     ) -> Iterator[pd.DataFrame]:
         """`predict` over a stream, with flat memory."""
-        yield from self._predict(filter(None, map(as_texts, chunks)), explain, top_k)
+        filled = filter(None, map(as_texts, chunks))
+        return map(pd.DataFrame, predict_columns(self, filled, explain, top_k))
 
     def predict_proba(self, texts: Iterable[str]) -> pd.DataFrame:
         """A column for each of `classes`: its probability, if the text is of one of them."""
         parts = [np.empty((0, len(self.classes)))]
         for chunk in in_chunks(as_texts(texts)):
             features = self.classifier.extract(self.inputs_of(chunk))
-            parts.append(self.decider.scorer.judge(features).probabilities)
+            parts.append(self.decider.judge(features).probabilities)
         index = texts.index if isinstance(texts, pd.Series) else None
         return pd.DataFrame(np.concatenate(parts), index, self.classes)
-
-    def _predict(
-        self, chunks: Iterable[list[str]], explain: bool, top_k: int | None
-    ) -> Iterator[pd.DataFrame]:
-        if top_k is not None and (not isinstance(top_k, int | np.integer) or top_k < 1):
-            raise InputError(f"top_k must be a whole number from 1 up, not {top_k!r}")
-        classifier, decider = self.classifier, self.decider
-        cut_texts = 0
-        for texts in chunks:
-            roles = self.roles_for_hints(texts) if explain else None
-            inputs = self.inputs_of(texts, roles)
-            cut_texts += inputs.cut_texts
-            features = classifier.extract(inputs)
-            # After small products, idle BLAS threads spin on the cores that the encoder needs.
-            with _blas().limit(limits=1 if len(texts) <= FEW_TEXTS else None):
-                judgement = decider.scorer.judge(features)
-            columns = self._verdicts(texts, judgement)
-            if top_k:
-                columns["ranking"] = self._rankings(judgement.probabilities, top_k)
-            if explain:
-                self._explainer = self._explainer or Explainer(decider, classifier.classes)
-                predicted = judgement.probabilities.argmax(1).tolist()
-                columns["nearest"] = self._explainer.nearest(features)
-                columns["least_familiar"] = self._explainer.least_familiar(roles, predicted)
-            yield pd.DataFrame(columns, copy=False)
-        classifier.report_cut(cut_texts)
 
     def inputs_of(self, texts: list[str], roles: pd.DataFrame | None = None) -> Inputs:
         """`roles` spares tagging the texts again."""
@@ -151,34 +125,9 @@ class Detector:
             return self.roles_of(texts)
         return pd.DataFrame({"text": texts} | {role: [[] for _ in texts] for role in ROLES})
 
-    def _verdicts(self, texts: list[str], judgement: Judgement) -> dict[str, Any]:
-        classes, calibration = self.classifier.classes, self.calibration
-        probabilities, scores = judgement
-        scores[[is_blank(text) for text in texts]] = calibration.scores[-1] + 1
-        return {
-            "text": texts,
-            "label": [classes[number] for number in probabilities.argmax(1).tolist()],
-            "confidence": probabilities.max(1),
-            "score": scores,
-            "p_value": calibration.p_values(scores),
-            "is_ood": self.decider.rejects(judgement),
-        }
-
-    def _rankings(self, probabilities: np.ndarray, top_k: int) -> list[list[dict[str, Any]]]:
-        best, classes = (-probabilities).argsort(stable=True)[:, :top_k], self.classifier.classes
-        return [
-            [{"label": classes[number], "confidence": float(row[number])} for number in numbers]
-            for row, numbers in zip(probabilities, best.tolist(), strict=True)
-        ]
-
     def schema(self, explain: bool = False, top_k: int | None = None) -> pa.Schema:
         """The columns of a prediction, and their types."""
-        label = pa.array(self.classes).type
-        numbers = dict.fromkeys(("confidence", "score", "p_value"), pa.float64())
-        columns = {"text": pa.string(), "label": label, **numbers, "is_ood": pa.bool_()}
-        if top_k:
-            columns["ranking"] = pa.list_(pa.struct({"label": label, "confidence": pa.float64()}))
-        return pa.schema(columns | (explanation_types(label) if explain else {}))
+        return prediction_schema(self, explain, top_k)
 
     def evaluate(
         self,
@@ -260,6 +209,11 @@ class Detector:
     def fitted_texts(self) -> pd.DataFrame:
         """The distinct texts that it was fitted on, in the column text."""
         return self.decider.texts[["text"]]
+
+    @property
+    def explainer(self) -> Explainer:
+        self._explainer = self._explainer or Explainer(self.decider, self.classes)
+        return self._explainer
 
     @property
     def calibration(self) -> Calibration:

@@ -1,0 +1,88 @@
+"""Texts to a detector's verdicts, a chunk at a time."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from threadpoolctl import ThreadpoolController
+
+from srlood.errors import InputError
+from srlood.ood.explain import explanation_types
+from srlood.text import Label, is_blank
+
+if TYPE_CHECKING:
+    from srlood.ood.detector import Detector
+
+FEW_TEXTS = 64
+
+Columns = dict[str, list[Any]]  # of plain values, with a row for each text
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def predict_columns(
+    detector: "Detector", chunks: Iterable[list[str]], explain: bool, top_k: int | None
+) -> Iterator[Columns]:
+    if top_k is not None and (not isinstance(top_k, int | np.integer) or top_k < 1):
+        raise InputError(f"top_k must be a whole number from 1 up, not {top_k!r}")
+    classifier, decider = detector.classifier, detector.decider
+    cut_texts = 0
+    for texts in chunks:
+        roles = detector.roles_for_hints(texts) if explain else None
+        inputs = detector.inputs_of(texts, roles)
+        cut_texts += inputs.cut_texts
+        features = classifier.extract(inputs)
+        # After small products, idle BLAS threads spin on the cores that the encoder needs.
+        with _blas().limit(limits=1 if len(texts) <= FEW_TEXTS else None):
+            probabilities, scores = judgement = decider.judge(features)
+        scores[[is_blank(text) for text in texts]] = decider.calibration.scores[-1] + 1
+        predicted = probabilities.argmax(1).tolist()
+        columns: Columns = {
+            "text": texts,
+            "label": [classifier.classes[number] for number in predicted],
+            "confidence": probabilities.max(1).tolist(),
+            "score": scores.tolist(),
+            "p_value": decider.calibration.p_values(scores).tolist(),
+            "is_ood": decider.rejects(judgement).tolist(),
+        }
+        if top_k:
+            columns["ranking"] = _rankings(probabilities, classifier.classes, top_k)
+        if detector.tagger:
+            columns["slots"] = detector.tagger.find(texts, columns["label"])
+        if explain:
+            columns["nearest"] = detector.explainer.nearest(features)
+            columns["least_familiar"] = detector.explainer.least_familiar(roles, predicted)
+        yield columns
+    classifier.report_cut(cut_texts)
+
+
+def as_records(chunks: Iterable[Columns]) -> list[dict[str, Any]]:
+    return [
+        dict(zip(columns, row, strict=True))
+        for columns in chunks
+        for row in zip(*columns.values(), strict=True)
+    ]
+
+
+def _rankings(probabilities: np.ndarray, classes: list[Label], top_k: int) -> list[Any]:
+    best = (-probabilities).argsort(stable=True)[:, :top_k]
+    return [
+        [{"label": classes[number], "confidence": float(row[number])} for number in numbers]
+        for row, numbers in zip(probabilities, best.tolist(), strict=True)
+    ]
+
+
+def prediction_schema(detector: "Detector", explain: bool, top_k: int | None) -> pa.Schema:
+    label = pa.array(detector.classes).type
+    numbers = dict.fromkeys(("confidence", "score", "p_value"), pa.float64())
+    columns = {"text": pa.string(), "label": label, **numbers, "is_ood": pa.bool_()}
+    if top_k:
+        columns["ranking"] = pa.list_(pa.struct({"label": label, "confidence": pa.float64()}))
+    if detector.tagger:
+        columns["slots"] = detector.tagger.column_type
+    return pa.schema(columns | (explanation_types(label) if explain else {}))
