@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from research.data.benchmark import Benchmark, Caps, build_benchmark
+from research.data.logs import build_pool, draw_trials
 from research.params import SPLITS
 from srlood.ood.model.features import Features
 from srlood.ood.scoring import metrics
@@ -16,9 +17,23 @@ def tables(dataset, **options):
 
     The options are caps, such as `max_train`, or changes to the data set, such as `shots`.
     """
+    return build_benchmark(*_settings(dataset, options))
+
+
+def pool(dataset, **options):
+    """Every text that the data set's trials can hold, so that each is encoded once."""
+    return build_pool(*_settings(dataset, options))
+
+
+def trials(dataset, log="standard", draw=0, **options):
+    """A table, a log and test texts, as the `traffic` stage draws them. Live traffic gives two."""
+    benchmark, caps = _settings(dataset, options)
+    return draw_trials(build_pool(benchmark, caps), benchmark, log, draw)
+
+
+def _settings(dataset, options):
     caps = {key: options.pop(key) for key in Caps.model_fields if key in options}
-    benchmark = Benchmark.parse(load_params().datasets[dataset] | options)
-    return build_benchmark(benchmark, Caps.parse(caps))
+    return Benchmark.parse(load_params().datasets[dataset] | options), Caps.parse(caps)
 
 
 class FinishedRun:

@@ -200,7 +200,8 @@ def test_every_fourth_intent_of_clinc_is_held_out(publish):
         split: [[f"{split} {intent} {number}", intent] for intent in "hgfedcba" for number in "123"]
         for split in ("train", "val", "test")
     }
-    publish("clinc150/data_full.json", json.dumps(content | {"oos_train": [["huh", "oos"]]}))
+    oos = {"oos_train": [["huh", "oos"]], "oos_test": [["eh", "oos"]]}
+    publish("clinc150/data_full.json", json.dumps(content | oos))
     tables = build(source="clinc113", ood=["clinc37"], unknown=["clinc150_oos_train"], shots=3)
     assert rows(training_table(tables)) == sorted(
         (text, intent) for text, intent in content["train"] if intent in "abcefg"
@@ -209,7 +210,7 @@ def test_every_fourth_intent_of_clinc_is_held_out(publish):
     assert set(tables["ood"]["text"]) == {f"test {i} {n}" for i in "dh" for n in "123"}
     assert rows(tables["unknown"]) == [("huh", "clinc150_oos_train")]
     with pytest.raises(InputError, match="only test texts, which mustn't be learnt"):
-        build(unknown=["clinc37"])
+        build(unknown=["clinc150_oos"])
 
 
 @pytest.mark.parametrize(

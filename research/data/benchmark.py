@@ -1,7 +1,7 @@
 """A benchmark: known texts in fixed splits, and the sets of unknown texts to tell them from."""
 
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -66,19 +66,56 @@ class Caps(Settings):
     max_ood: int | None = Field(None, ge=1)  # in each OOD set
 
 
+class WholeSets(NamedTuple):
+    """A benchmark's texts, before any are drawn or capped."""
+
+    known: dict[str, pd.DataFrame]  # by split
+    ood: dict[str, pd.DataFrame]  # by set, with the texts' own classes where they have any
+    unseen: pd.DataFrame  # those that nothing may learn
+
+
 def build_benchmark(benchmark: Benchmark, caps: Caps | None = None) -> dict[str, pd.DataFrame]:
     """Tables of text and label: train, validation, test, ood and unknown.
 
     In the last two, a text's label is the name of its set. Only `unknown` can be empty.
     """
     caps = caps or Caps()
+    known, ood, unseen = whole_sets(benchmark)
+    train = known["train"]
+    if benchmark.shots:
+        drawn = draw_shots(train, benchmark.shots, benchmark.draw)
+        train, validation = split_validation(drawn, None, SPLIT_SEED)
+        caps = caps.model_copy(update={"max_train": None})
+    else:
+        given = without(known["validation"], unseen) if "validation" in known else None
+        train, validation = split_validation(train, given, SPLIT_SEED)
+        validation = capped(validation, caps.max_held_out)
+    sets = [capped(texts.assign(label=name), caps.max_ood) for name, texts in ood.items()]
+    tables = {
+        "train": capped(train, caps.max_train),
+        "validation": validation,
+        "test": capped(known["test"], caps.max_held_out),
+        "ood": pd.concat(sets),
+        "unknown": without(_unknown_examples(benchmark), unseen),
+    }
+    if benchmark.unknown and tables["unknown"].empty:
+        raise InputError("the `unknown` examples are all blank, or copies of test and OOD texts")
+    for split in SPLITS:
+        if tables[split].empty:
+            raise InputError(f"{benchmark.source} has too few distinct texts to fill `{split}`")
+    if lost := set(train["label"]) - set(tables["train"]["label"]):
+        raise InputError(f"max_train leaves no text of the class {min(lost)!r}: raise it")
+    return {split: t[["text", "label"]].reset_index(drop=True) for split, t in tables.items()}
+
+
+def whole_sets(benchmark: Benchmark) -> WholeSets:
     known = _known(benchmark)
     classes_of(known["train"])
     choosing = benchmark.held_out_classes is not None
     if benchmark.live_traffic and (choosing or "test" not in known):
         raise InputError("live_traffic needs a `test` table, and no `held_out_classes`")
     ood_split = "train" if choosing else "test"
-    ood = {Path(s).stem: _unlabelled(s, benchmark.text_column, ood_split) for s in benchmark.ood}
+    ood = {Path(s).stem: _unknown_set(s, benchmark.text_column, ood_split) for s in benchmark.ood}
     if choosing:
         known.pop("test", None)
     if benchmark.held_out_classes:
@@ -96,31 +133,7 @@ def build_benchmark(benchmark: Benchmark, caps: Caps | None = None) -> dict[str,
     unseen = pd.concat([known["test"], *ood.values()])
     if benchmark.live_traffic:
         unseen = unseen[:0]
-    train = without(known["train"], unseen)
-    if benchmark.shots:
-        drawn = _draw_shots(train, benchmark.shots, benchmark.draw)
-        train, validation = split_validation(drawn, None, SPLIT_SEED)
-        caps = caps.model_copy(update={"max_train": None})
-    else:
-        given = without(known["validation"], unseen) if "validation" in known else None
-        train, validation = split_validation(train, given, SPLIT_SEED)
-        validation = _cap(validation, caps.max_held_out)
-    sets = [_cap(texts.assign(label=name), caps.max_ood) for name, texts in ood.items()]
-    tables = {
-        "train": _cap(train, caps.max_train),
-        "validation": validation,
-        "test": _cap(known["test"], caps.max_held_out),
-        "ood": pd.concat(sets),
-        "unknown": without(_unknown_examples(benchmark), unseen),
-    }
-    if benchmark.unknown and tables["unknown"].empty:
-        raise InputError("the `unknown` examples are all blank, or copies of test and OOD texts")
-    for split in SPLITS:
-        if tables[split].empty:
-            raise InputError(f"{benchmark.source} has too few distinct texts to fill `{split}`")
-    if lost := set(train["label"]) - set(tables["train"]["label"]):
-        raise InputError(f"max_train leaves no text of the class {min(lost)!r}: raise it")
-    return {split: t[["text", "label"]].reset_index(drop=True) for split, t in tables.items()}
+    return WholeSets(known | {"train": without(known["train"], unseen)}, ood, unseen)
 
 
 def training_table(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
@@ -142,11 +155,11 @@ def _known(benchmark: Benchmark) -> dict[str, pd.DataFrame]:
     return known
 
 
-def _unlabelled(source: str, text_column: str, split: str) -> pd.DataFrame:
+def _unknown_set(source: str, text_column: str, split: str) -> pd.DataFrame:
     if source in CORPORA:
         corpus = load_corpus(source)
-        texts = corpus.loc[corpus["split"] == split, "text"]
-        if texts.empty:
+        table = corpus.loc[corpus["split"] == split, ["text", "label"]]
+        if table.empty:
             raise InputError(
                 f"{source} has only test texts, which mustn't be learnt or choose settings"
                 if split == "train"
@@ -154,18 +167,19 @@ def _unlabelled(source: str, text_column: str, split: str) -> pd.DataFrame:
             )
     else:
         texts = as_texts(read_columns(Path(source), text_column)[0])
-    return pd.DataFrame({"text": [text for text in texts if not is_blank(text)]})
+        table = pd.DataFrame({"text": texts, "label": ""}, dtype=str)
+    return table[~table["text"].map(is_blank).astype(bool)].reset_index(drop=True)
 
 
 def _unknown_examples(benchmark: Benchmark) -> pd.DataFrame:
     sets = [
-        _unlabelled(source, benchmark.text_column, "train").assign(label=Path(source).stem)
+        _unknown_set(source, benchmark.text_column, "train").assign(label=Path(source).stem)
         for source in benchmark.unknown
     ]
     return pd.concat([pd.DataFrame(columns=["text", "label"]), *sets]).astype(str)
 
 
-def _draw_shots(train: pd.DataFrame, shots: int, draw: int) -> pd.DataFrame:
+def draw_shots(train: pd.DataFrame, shots: int, draw: int) -> pd.DataFrame:
     """Distinct texts. With the same `draw`, fewer shots are a subset of more."""
     shuffled = train.sample(frac=1, random_state=draw)
     shuffled = shuffled.iloc[distinct(shuffled)]
@@ -191,5 +205,5 @@ def _hold_out_classes(
     return kept, train[train["label"].isin(unknown)]
 
 
-def _cap(table: pd.DataFrame, most: int | None) -> pd.DataFrame:
+def capped(table: pd.DataFrame, most: int | None) -> pd.DataFrame:
     return table.sample(most, random_state=SPLIT_SEED) if most and most < len(table) else table

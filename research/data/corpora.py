@@ -105,9 +105,9 @@ def _csv(file: str, split: str) -> pd.DataFrame:
     return _table(list(csv.reader(io.StringIO(fetch(file).decode(), newline="")))[1:], split)
 
 
-def _banking(in_scope: bool, splits: list[str]) -> list[pd.DataFrame]:
+def _banking(in_scope: bool) -> list[pd.DataFrame]:
     intents = decoded_lines(fetch("banking77/in_scope/label"))
-    tables = (_csv(f"banking77/{split}.csv", split) for split in splits)
+    tables = (_csv(f"banking77/{split}.csv", split) for split in ("train", "test"))
     return [table[table["label"].isin(intents) == in_scope] for table in tables]
 
 
@@ -137,9 +137,12 @@ CORPORA: dict[str, tuple[Callable[[], list[pd.DataFrame]], dict[str, int] | None
         lambda: _clinc_part(True, _CLINC_SPLITS),
         {"train": 11_300, "validation": 2_260, "test": 3_390},
     ),
-    "clinc37": (lambda: _clinc_part(False, {"test": "test"}), {"test": 1_110}),
-    "banking50": (lambda: _banking(True, ["train", "test"]), {"train": 7_411, "test": 2_000}),
-    "banking27": (lambda: _banking(False, ["test"]), {"test": 1_080}),
+    "clinc37": (
+        lambda: _clinc_part(False, {"train": "train", "test": "test"}),
+        {"train": 3_700, "test": 1_110},
+    ),
+    "banking50": (lambda: _banking(True), {"train": 7_411, "test": 2_000}),
+    "banking27": (lambda: _banking(False), {"train": 2_592, "test": 1_080}),
     "sofmattress": (lambda: _hint3("sofmattress", True), {"train": 328, "test": 231}),
     "sofmattress_oos": (lambda: _hint3("sofmattress", False), {"test": 166}),
     "powerplay11": (lambda: _hint3("powerplay11", True), {"train": 471, "test": 275}),
