@@ -1,11 +1,14 @@
-"""Sentences with a BIO tag for each word, and the slots that the tags mark."""
+"""Slots, as BIO tags on the words of a sentence or as spans of a raw text."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
+from itertools import accumulate, pairwise
+from math import isnan
+from numbers import Integral
 from typing import Any, NamedTuple
 
 from srlood.errors import InputError
-from srlood.text import as_texts, is_blank
+from srlood.text import as_texts, is_blank, quoted
 
 TAG = re.compile(r"O|([BIESLU])-(\S(?:.*\S)?)", re.IGNORECASE)
 _AS_BIO = {"E": "I", "L": "I", "S": "B", "U": "B"}  # BIOES and BILOU say nothing more
@@ -15,8 +18,13 @@ Spans = set[tuple[int, str, int, int]]  # sentence, type, start, end
 
 class Slot(NamedTuple):
     type: str
-    start: int  # in words
+    start: int  # in the words of a Sentence, or the characters of an Example
     end: int
+
+
+class Example(NamedTuple):
+    text: str
+    slots: list[Slot]  # in order, and apart
 
 
 class Sentence(NamedTuple):
@@ -40,6 +48,30 @@ def slots_of(tags: Sequence[str]) -> list[Slot]:
         elif tag != "O":
             slots.append(Slot(tag[2:], place, place + 1))
     return slots
+
+
+def word_spans(words: Sequence[str]) -> list[tuple[int, int]]:
+    """Where the words lie, once they are joined by spaces."""
+    starts = accumulate((len(word) + 1 for word in words), initial=0)
+    return [(start, following - 1) for start, following in pairwise(starts)]
+
+
+def as_example(sentence: Sentence) -> Example:
+    spans = word_spans(sentence.words)
+    slots = [Slot(s.type, spans[s.start][0], spans[s.end - 1][1]) for s in slots_of(sentence.tags)]
+    return Example(" ".join(sentence.words), slots)
+
+
+def tags_of(spans: Sequence[tuple[int, int]], slots: Iterable[Slot]) -> list[str]:
+    """A tag for each word's span. A word that two slots touch goes to the first."""
+    tags, place = ["O"] * len(spans), 0
+    for slot in slots:
+        mark = "B"
+        while place < len(spans) and spans[place][0] < slot.end:
+            if spans[place][1] > slot.start:
+                tags[place], mark = f"{mark}-{slot.type}", "I"
+            place += 1
+    return tags
 
 
 def reopened(tags: Sequence[str]) -> list[str]:
@@ -111,3 +143,47 @@ def checked_sentences(words: Any, tags: Any, name: str) -> list[Sentence]:
     if not sentences:
         raise InputError(f"{name}: there are no sentences")
     return sentences
+
+
+def checked_example(text: str, slots: Any, where: str) -> Example:
+    """`slots` are dicts of type, start and end. Spaces at a slot's ends are no part of it."""
+    if slots is None or (isinstance(slots, float) and isnan(slots)):  # a gap in a column
+        slots = []
+    if isinstance(slots, str | bytes | Mapping) or not isinstance(slots, Iterable):
+        raise InputError(f"{where}: slots must be a list, not {type(slots).__name__}")
+    found = {_checked_slot(text, slot, where) for slot in slots}
+    ordered = sorted(found, key=lambda slot: (slot.start, slot.end, slot.type))
+    for first, second in pairwise(ordered):
+        if second.start < first.end:
+            one, other = (f"{quoted(text[s.start : s.end])} ({s.type})" for s in (first, second))
+            raise InputError(f"{where}: the slots {one} and {other} overlap: keep one of them")
+    return Example(text, ordered)
+
+
+def _checked_slot(text: str, slot: Any, where: str) -> Slot:
+    if not (isinstance(slot, Mapping) and all(key in slot for key in Slot._fields)):
+        raise InputError(f"{where}: a slot is a dict of type, start and end, not {slot!r:.100}")
+    name, start, end = (slot[key] for key in Slot._fields)
+    if not isinstance(name, str) or is_blank(name):
+        raise InputError(f"{where}: a slot's type must be a name, not {name!r:.100}")
+    whole = all(isinstance(n, Integral) and not isinstance(n, bool) for n in (start, end))
+    if not (whole and 0 <= start < end <= len(text)):
+        raise InputError(
+            f"{where}: the slot {name!r} runs from {start!r} to {end!r}, but needs whole numbers "
+            f"with 0 <= start < end <= {len(text)}, the length of {quoted(text)}"
+        )
+    if is_blank(value := text[start:end]):
+        raise InputError(f"{where}: the slot {name!r} from {start} to {end} is blank")
+    start = int(end) - len(value.lstrip())
+    return Slot(name.strip(), start, start + len(value.strip()))
+
+
+def checked_examples(texts: Any, slots: Any, name: str) -> list[Example]:
+    """Parallel lists, as Python callers hand them over."""
+    texts, slots = as_texts(texts), as_rows(slots, "slots")
+    if len(texts) != len(slots):
+        raise InputError(f"{name}: there are {len(texts)} texts but slots for {len(slots)}")
+    return [
+        checked_example(text, its_slots, f"{name}, text {row}")
+        for row, (text, its_slots) in enumerate(zip(texts, slots, strict=True), 1)
+    ]
