@@ -1,26 +1,67 @@
-"""The table that `discover` writes, and `fit` reads back once it has labels."""
+"""The tables that `discover` and `review` write, and that come back once they have labels."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from srlood.errors import InputError
+from srlood.files import json_files
+from srlood.files.fasttext import is_fasttext
+from srlood.files.header import ABSENT, OPTIONAL, Wanted, column_name
 from srlood.files.output import without_guard
-from srlood.files.tables import read_columns
-from srlood.splits import labelled_table
+from srlood.files.tables import read_rows
 
 SCHEMA = pa.schema(
     dict.fromkeys(("text", "label"), pa.string()) | dict.fromkeys(("group", "count"), pa.int64())
 )
+REVIEW_SCHEMA = pa.schema(dict.fromkeys(("text", "label", "suggestion", "sample"), pa.string()))
+_MARKS = ("group", "count", "suggestion", "sample", "p_value", "is_ood")
+
+
+class TableRow(NamedTuple):
+    text: Any
+    label: Any  # ABSENT if the table has no such column
+    is_chosen: bool  # by `discover` or `review` for what it says, so no fair sample of the traffic
+    is_prediction: bool  # written by `predict`
+
+
+def column_names(path: Path, text_column: str, label_column: str) -> tuple[str, str]:
+    """Our tables have the usual names, whatever the user's other files have."""
+    if column_name(text_column) == column_name(label_column):
+        raise InputError("the text and label columns must differ")
+    given, usual = (text_column, label_column), ("text", "label")
+    if given == usual or not path.is_file() or _has(path, given):
+        return given
+    is_ours = _has(path, SCHEMA.names) or _has(path, REVIEW_SCHEMA.names)
+    return usual if is_ours or is_fasttext(path) else given
+
+
+def _has(path: Path, names: Iterable[str]) -> bool:
+    try:
+        next(read_rows(path, dict.fromkeys(names, "--text-column")), None)
+    except InputError:
+        return False
+    return True
+
+
+def table_rows(path: Path, columns: Wanted) -> Iterator[TableRow]:
+    """The text and label `columns` of any table, and what marks it as one of ours."""
+    marks = [name for name in _MARKS if name not in map(column_name, columns)]
+    # Only CSV is written with a guard, but it may come back as any of a spreadsheet's formats.
+    is_guarded = path.suffix.lower() not in (*json_files.ENDINGS, ".parquet")
+    for text, label, *cells in read_rows(path, {**columns, **dict.fromkeys(marks, OPTIONAL)}):
+        has = {name: cell for name, cell in zip(marks, cells, strict=True) if cell is not ABSENT}
+        discovered = "group" in has and "count" in has and label is not ABSENT
+        predicted = "p_value" in has and "is_ood" in has
+        sample = column_name(has["sample"]) if "sample" in has else None
+        if is_guarded and (discovered or predicted or sample in ("random", "chosen")):
+            text, label = without_guard(text), without_guard(label)
+        yield TableRow(text, label, discovered or sample == "chosen", predicted)
 
 
 def read_further(path: Path, text_column: str, label_column: str) -> list[list[Any]]:
-    """The texts and labels of a further training file: one like the first, or such a table."""
-    try:
-        texts, labels, *_ = read_columns(path, *SCHEMA.names)
-        texts = list(map(without_guard, texts)) if path.suffix.lower() == ".csv" else texts
-    except InputError:
-        texts, labels = read_columns(path, text_column, label_column)
-    table = labelled_table(texts, labels, str(path))  # so that messages count this file's rows
-    return [table["text"].tolist(), table["label"].tolist()]
+    from srlood.files.examples import read_examples
+
+    return list(read_examples(path, text_column, label_column)[:2])

@@ -13,7 +13,11 @@ log = logging.getLogger(__name__)
 Row = Sequence[Any]
 Wanted = Mapping[str, str]  # column names, each with the option that gave it
 KEEP = "--keep"  # such a column is only passed on, so it may hold anything
+OPTIONAL = "optional"  # so may this one, and where a file lacks it, its cells are ABSENT
+ABSENT: Any = object()
+OTHER_NAMES = {"text": ("sentence", "utterance"), "label": ("intent", "category")}
 HEADER_WITHIN = 50  # rows
+REPEAT_WITHIN = 10_000  # rows in which a label is likely to come again
 
 
 class Header(NamedTuple):
@@ -29,33 +33,60 @@ def column_name(cell: Any) -> str:
 
 
 def to_read(columns: Wanted) -> Wanted:
-    return {name: option for name, option in columns.items() if option != KEEP}
+    return {name: option for name, option in columns.items() if option not in (KEEP, OPTIONAL)}
+
+
+def needed(columns: Wanted) -> Wanted:
+    return {name: option for name, option in columns.items() if option != OPTIONAL}
 
 
 def _filled(row: Row) -> int:
     return sum(cell is not None and bool(str(cell).strip()) for cell in row)
 
 
-def positions(header: Row, columns: Wanted, where: object) -> list[int]:
-    names = [column_name(cell) for cell in header]
+def _listed(row: Row) -> str:
+    return ", ".join(repr(str(cell)[:40]) for cell in row if _filled([cell]))
+
+
+def matches(names: Sequence[str], column: str, columns: Wanted) -> list[int]:
+    """The places of the column's name, or else of its other usual names that are free."""
+    name = column_name(column)
+    if name in names or column not in to_read(columns):
+        return [place for place, cell in enumerate(names) if cell == name]
+    others = set(OTHER_NAMES.get(name, ())) - set(map(column_name, to_read(columns)))
+    return [place for place, cell in enumerate(names) if cell in others]
+
+
+def positions(header: Row, columns: Wanted, where: object) -> list[int | None]:
+    names, places = [column_name(cell) for cell in header], []
     for column, option in columns.items():
-        if names.count(column_name(column)) > 1:
-            raise InputError(f"{where} has more than one column named {column!r}")
-        if column_name(column) not in names:
-            found = ", ".join(repr(str(cell)[:40]) for cell in header if _filled([cell]))
+        found = matches(names, column, columns)
+        if len({names[place] for place in found}) > 1:
+            either = _listed([header[place] for place in found])
+            raise InputError(f"{where}: the {column} could be in any of {either}. Give {option}")
+        if len(found) > 1:
+            raise InputError(f"{where} has more than one column named {names[found[0]]!r}")
+        if not found and option != OPTIONAL:
             raise InputError(
-                f"{where} has no column {column!r}. Columns found: {found or 'none'}. "
+                f"{where} has no column {column!r}. Columns found: {_listed(header) or 'none'}. "
                 f"Name yours with {option}"
             )
-    return [names.index(column_name(column)) for column in columns]
+        places.append(found[0] if found else None)
+    return places
+
+
+def picked(row: Row, places: Iterable[int | None]) -> list[Any]:
+    return [ABSENT if n is None else row[n] if n < len(row) else None for n in places]
 
 
 def find_header(rows: Iterable[Row], columns: Wanted) -> Header:
     """The first row that names all of `columns`, or else the one that looks most like a header."""
-    wanted, candidates = set(map(column_name, columns)), [Header(0, 0, 0)]
+    columns, candidates = needed(columns), [Header(0, 0, 0)]
     for number, row in enumerate(islice(rows, HEADER_WITHIN)):
-        candidates.append(Header(len(wanted & set(map(column_name, row))), _filled(row), number))
-        if candidates[-1].columns_found == len(wanted):
+        names = list(map(column_name, row))
+        found = sum(bool(matches(names, column, columns)) for column in columns)
+        candidates.append(Header(found, _filled(row), number))
+        if set(map(column_name, columns)) <= set(names):
             break
     return max(candidates, key=lambda header: header[:2])
 
@@ -63,6 +94,8 @@ def find_header(rows: Iterable[Row], columns: Wanted) -> Header:
 def cells_below(path: Path, rows: Iterator[Row], number: int, columns: Wanted) -> Iterator[Row]:
     """The cells of `columns`, under the header that has `number` rows above it."""
     above, header = list(islice(rows, number)), next(rows, ())
+    if not find_header([header], columns).columns_found:
+        _check_is_header(path, header, rows)
     places = positions(header, columns, path)
     if len(read := to_read(columns)) == 1:
         _check_only_titles(path, above, header, *read)
@@ -79,9 +112,22 @@ def cells_below(path: Path, rows: Iterator[Row], number: int, columns: Wanted) -
                 f"{path}, row {place} has more cells than the header: put a text that holds the "
                 "separator in double quotes, and give every column a name"
             )
-        yield [row[place] if place < len(row) else None for place in places]
+        yield picked(row, places)
     if passed_over:
         log.warning("%s: titles, empty rows or repeated headers passed over: %d", path, passed_over)
+
+
+def _check_is_header(path: Path, first: Row, rows: Iterator[Row]) -> None:
+    """A column's name doesn't come again among its cells, as a label does."""
+    for row in islice(rows, REPEAT_WITHIN):
+        again = [a == b and bool(_filled([a])) for a, b in zip(first, row, strict=False)]
+        if any(again) and row != first:
+            line = "label,text" if again == [True, False] else "text,label"
+            raise InputError(
+                f"{path} seems to have no header: {_listed(first)} looks like a row of data. "
+                f"Add a first line that names the columns, such as `{line}`. If it is the header, "
+                "name your columns with --text-column and --label-column"
+            )
 
 
 def _check_only_titles(path: Path, above: list[Row], header: Row, column: str) -> None:
@@ -89,8 +135,8 @@ def _check_only_titles(path: Path, above: list[Row], header: Row, column: str) -
     as_full = [row for row in above if _filled(row) >= _filled(header)]
     titles = 1 if _filled(header) == 1 else 0  # a title is as full as a header of one column
     if len(as_full) > titles and _filled(above[-1]):
-        found = ", ".join(repr(str(cell)[:40]) for cell in as_full[0])
         raise InputError(
             f"{path}: {column!r} stands in row {len(above) + 1}, below what looks like a table. "
-            f"Remove those rows if they are titles, or name one of {found} with --text-column"
+            f"Remove those rows if they are titles, or name one of {_listed(as_full[0])} with "
+            "--text-column"
         )

@@ -1,5 +1,6 @@
 """Writing results a chunk at a time: to standard output, or to a file that appears when whole."""
 
+import codecs
 import json
 import re
 import sys
@@ -74,6 +75,7 @@ def without_guard(cell: Any) -> Any:
 
 
 def _csv(chunks: Iterable[pd.DataFrame], file: IO[bytes], schema: pa.Schema) -> None:
+    file.write(codecs.BOM_UTF8)  # without it, Excel reads the file in the system's code page
     for chunk in chain([pd.DataFrame([schema.names])], chunks):
         # As objects, or whole numbers beside a gap would turn into rounded floats.
         cells = pd.DataFrame(_spreadsheet_cells(chunk.to_numpy(object)), dtype=object)

@@ -9,7 +9,8 @@ from srlood.bio import Sentence, checked_sentence
 from srlood.errors import InputError
 from srlood.files.conll import read_conll
 from srlood.files.header import column_name
-from srlood.files.tables import json_objects, reading
+from srlood.files.json_files import ENDINGS, json_records
+from srlood.files.tables import reading
 
 LONGEST_LONE_SENTENCE = 100  # words; beyond it, a file has lost its sentence breaks
 KEYS = ("words", "tokens"), ("tags", "ner_tags")  # the second of each is Hugging Face's
@@ -24,9 +25,7 @@ def read_sentences(path: Path) -> list[Sentence]:
             f"{path}: save it as CSV with a word and its tag in each row, or as .jsonl"
         )
     with reading(path):
-        reader = (
-            _json_lines if path.suffix.lower() in (".jsonl", ".ndjson", ".json") else read_conll
-        )
+        reader = _json_lines if path.suffix.lower() in ENDINGS else read_conll
         sentences = [sentence for sentence in reader(path) if sentence.words]
     if not sentences:
         raise InputError(f"{path} has no sentences")
@@ -55,4 +54,12 @@ def _json_lines(path: Path) -> Iterator[Sentence]:
             raise InputError(f"{where} has the keys {list(record)}, but should be like {EXAMPLE}")
         return checked_sentence(words[0], tags[0], lambda _: where)
 
-    return (sentence(*line) for line in json_objects(path, EXAMPLE))
+    return (sentence(*line) for line in json_records(path, EXAMPLE))
+
+
+def has_words_and_tags(path: Path) -> bool:
+    """Whether a JSON file's first record has them, where other files have a text and spans."""
+    with reading(path):
+        _, record = next(json_records(path, EXAMPLE), ("", {}))
+    names = set(map(column_name, record))
+    return bool(names & set(KEYS[0]) and (names & set(KEYS[1]) or "text" not in names))

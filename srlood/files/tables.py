@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import sys
 import zlib
 from collections import deque
@@ -14,15 +13,23 @@ from typing import Any
 from zipfile import BadZipFile
 
 from srlood.errors import InputError
+from srlood.files.fasttext import fasttext_rows, is_fasttext
 from srlood.files.header import (
+    ABSENT,
+    KEEP,
+    OPTIONAL,
     Row,
     Wanted,
     cells_below,
     column_name,
     find_header,
+    matches,
+    needed,
+    picked,
     positions,
     to_read,
 )
+from srlood.files.json_files import json_records
 
 ROWS_AT_ONCE = 2048
 SEPARATORS = ",;\t|"
@@ -60,6 +67,8 @@ def reading(path: Path) -> Iterator[None]:
 def read_rows(path: Path, columns: Wanted) -> Iterator[Row]:
     with reading(path):
         reader = _READERS.get(path.suffix.lower())
+        if reader in (None, _lines) and path.is_file() and _is_fasttext(path):
+            reader = _fasttext
         if reader is None:
             raise InputError(f"{path}: the name must end in one of {' '.join(_READERS).strip()}")
         yield from reader(path, columns)
@@ -108,13 +117,10 @@ def _quotes_pair_up(path: Path) -> bool:
 
 def _lines(path: Path, columns: Wanted) -> Iterator[Row]:
     is_table = [column_name(name) for name in to_read(columns)] != ["text"]
-    if path.is_file():
-        with path.open(encoding="utf-8-sig") as file:
-            cells = file.readline(MAX_CELL).split("\t")  # spreadsheets save such tables as .txt
-        if is_table or (len(cells) > 1 and "text" in map(column_name, cells)):
-            yield from _delimited(path, columns)
-            return
-    if is_table or len(columns) > 1:
+    if path.is_file() and (is_table or _has_tabbed_header(path)):
+        yield from _delimited(path, columns)
+        return
+    if is_table or len(needed(columns)) > 1:
         name = path if path.is_file() else "a stream"
         raise InputError(f"{name} has no columns, only a text on each line: give a table's file")
     source = sys.stdin.buffer if str(path) == "-" else path.open("rb")
@@ -122,47 +128,56 @@ def _lines(path: Path, columns: Wanted) -> Iterator[Row]:
         for line in file:
             if "\0" in line:
                 raise UnicodeError("it holds NUL bytes")
-            yield [line.removesuffix("\n")]
+            yield [line.removesuffix("\n")] + [ABSENT] * (len(columns) - 1)
 
 
-def json_objects(path: Path, example: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each line's place, for messages, and its object."""
+def _has_tabbed_header(path: Path) -> bool:
+    """Spreadsheets save such tables as .txt."""
     with path.open(encoding="utf-8-sig") as file:
-        for number, line in enumerate(file, 1):
-            if not line.strip():
-                continue
-            where = f"{path}, line {number}"
-            try:
-                record = json.loads(line)
-            except (ValueError, RecursionError):
-                record = None
-            if not isinstance(record, dict):
-                raise InputError(f"{where} isn't one JSON object, such as {example}")
-            yield where, record
+        names = list(map(column_name, file.readline(MAX_CELL).split("\t")))
+    return len(names) > 1 and bool(matches(names, "text", {"text": "--text-column"}))
 
 
-def _json_lines(path: Path, columns: Wanted) -> Iterator[Row]:
-    lines = json_objects(path, '{"text": "hello"}')
-    read = to_read(columns)
-    kept = {name: option for name, option in columns.items() if name not in read}
+def _is_fasttext(path: Path) -> bool:
+    return is_fasttext(path) and not _has_tabbed_header(path)
+
+
+def _fasttext(path: Path, columns: Wanted) -> Iterator[Row]:
+    places = positions(["text", "label"], columns, path)
+    return (picked(row, places) for row in fasttext_rows(path))
+
+
+def _json(path: Path, columns: Wanted) -> Iterator[Row]:
+    records = json_records(path)
+    kept = {name: option for name, option in columns.items() if option == KEEP}
     # Logs leave out the keys that have no value, so one line can't show that a name is mistyped.
-    if first := list(islice(lines, ROWS_AT_ONCE if kept else 0)):
+    if first := list(islice(records, ROWS_AT_ONCE if kept else 0)):
         keys = dict.fromkeys(column_name(key) for _, record in first for key in record)
         positions(list(keys), kept, f"{path}, in its first {len(first):,} lines,")
-    for where, record in chain(first, lines):
-        values = list(record.values())
-        cells = [values[position] for position in positions(list(record), read, where)]
-        if any(isinstance(cell, list | dict) for cell in cells):
-            raise InputError(f"{where}: a text or label must be one value, not a list or object")
-        named = dict(zip(map(column_name, record), values, strict=True)) if kept else {}
-        yield cells + [named.get(column_name(name)) for name in kept]
+    wanted = {**columns, **dict.fromkeys(kept, OPTIONAL)}
+    keys_before, places = None, []
+    for where, record in chain(first, records):
+        if (names := list(record)) != keys_before:
+            keys_before, places = names, positions(names, wanted, where)
+        cells = picked(list(record.values()), places)
+        for place, option in enumerate(columns.values()):
+            if option == KEEP and cells[place] is ABSENT:
+                cells[place] = None
+            elif option not in (KEEP, OPTIONAL):
+                check_one_value(cells[place], where)
+        yield cells
+
+
+def check_one_value(cell: Any, where: object) -> None:
+    if isinstance(cell, list | dict):
+        raise InputError(f"{where}: a text or label must be one value, not a list or object")
 
 
 def declared_types(path: Path) -> dict[str, Any]:
     """Each column's Arrow type. Only Parquet has them: elsewhere, each cell has its own."""
     import pyarrow.parquet as pq
 
-    fields = pq.read_schema(path) if _READERS[path.suffix.lower()] is _parquet else ()
+    fields = pq.read_schema(path) if path.suffix.lower() == ".parquet" else ()
     return {column_name(field.name): field.type for field in fields}
 
 
@@ -173,9 +188,11 @@ def _parquet(path: Path, columns: Wanted) -> Iterator[Row]:
     try:
         with pq.ParquetFile(path) as file:
             header = file.schema_arrow.names
-            names = [header[position] for position in positions(header, columns, path)]
-            for batch in file.iter_batches(4096, columns=names):
-                yield from zip(*(batch[name].to_pylist() for name in names), strict=True)
+            names = picked(header, positions(header, columns, path))
+            present = list(dict.fromkeys(name for name in names if name is not ABSENT))
+            for batch in file.iter_batches(4096, columns=present):
+                cells = {name: batch[name].to_pylist() for name in present}
+                yield from zip(*(cells.get(name, repeat(ABSENT)) for name in names), strict=False)
     except (pa.ArrowException, OverflowError) as error:
         raise InputError(f"{path} isn't a readable Parquet file: {error}") from None
 
@@ -184,19 +201,29 @@ def _workbook(path: Path, columns: Wanted) -> Iterator[Row]:
     from openpyxl import load_workbook
     from openpyxl.utils.escape import unescape
 
+    def value(cell: Any) -> Any:
+        if cell.data_type == "e":  # a formula that failed, such as #N/A
+            return None
+        # Excel writes a carriage return as _x000D_.
+        return unescape(cell.value) if isinstance(cell.value, str) else cell.value
+
     try:
         with path.open("rb") as file:
             sheets = load_workbook(file, read_only=True, data_only=True).worksheets
+            if not sheets:  # openpyxl finds none under that format's names
+                raise InputError(
+                    f"{path} has no sheet that can be read. If it is a Strict Open XML "
+                    "Spreadsheet, save it as an Excel Workbook or as CSV"
+                )
             for sheet in sheets:
                 sheet.reset_dimensions()  # some programs record a wrong size, which would hide rows
             headers = {sheet: find_header(sheet.values, columns) for sheet in sheets}
-            fitting = [s.title for s in sheets if headers[s].columns_found == len(columns)]
+            fitting = [s.title for s in sheets if headers[s].columns_found == len(needed(columns))]
             if len(fitting) > 1:
                 raise InputError(f"{path} has these columns on several sheets, {fitting}: keep one")
             sheet = max(sheets, key=lambda sheet: headers[sheet][:2])
-            for row in cells_below(path, sheet.values, headers[sheet].number, columns):
-                # Excel writes a carriage return as _x000D_.
-                yield [unescape(cell) if isinstance(cell, str) else cell for cell in row]
+            rows = (tuple(map(value, row)) for row in sheet.rows)
+            yield from cells_below(path, rows, headers[sheet].number, columns)
     except (BadZipFile, KeyError, SyntaxError, zlib.error) as error:  # XML errors are SyntaxErrors
         raise InputError(f"{path} isn't a readable xlsx file: {error}") from None
 
@@ -204,8 +231,9 @@ def _workbook(path: Path, columns: Wanted) -> Iterator[Row]:
 _READERS: dict[str, Callable[[Path, Wanted], Iterator[Row]]] = {
     ".csv": _delimited,
     ".tsv": _delimited,
-    ".jsonl": _json_lines,
-    ".ndjson": _json_lines,
+    ".json": _json,
+    ".jsonl": _json,
+    ".ndjson": _json,
     ".parquet": _parquet,
     ".xlsx": _workbook,
     ".txt": _lines,

@@ -1,0 +1,108 @@
+"""Training and test examples, from whatever file or folder a user has."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from srlood.errors import InputError
+from srlood.files import json_files, rasa
+from srlood.files.candidates import column_names, table_rows
+from srlood.files.json_examples import read_json_examples
+from srlood.files.seq_folders import read_seq_folder, seq_folder
+from srlood.files.slot_files import has_words_and_tags, read_sentences
+from srlood.files.spans import Contents, Example, Span, tagged_example
+from srlood.splits import labelled_table
+from srlood.text import as_labels, as_texts, is_blank
+
+log = logging.getLogger(__name__)
+
+
+class LabelledTexts(NamedTuple):
+    texts: list[Any]
+    labels: list[Any]
+    slots: list[list[Span] | None] | None  # None if no text has one
+    synonyms: dict[str, str]  # from a value as written to its canonical value
+
+
+class SlotTexts(NamedTuple):
+    texts: list[str]
+    slots: list[list[Span]]
+    synonyms: dict[str, str]
+
+
+def read_examples(
+    path: Path, text_column: str = "text", label_column: str = "label"
+) -> LabelledTexts:
+    return read_all_examples([path], text_column, label_column)
+
+
+def read_all_examples(
+    paths: Sequence[Path], text_column: str = "text", label_column: str = "label"
+) -> LabelledTexts:
+    """The rows that have a text and a label. Slots are None where a format can't mark any."""
+    examples, synonyms = [], []
+    for path in map(Path, paths):
+        contents = read_unless_table(path) or _table(path, text_column, label_column)
+        examples += _labelled(contents.examples, path) if contents.examples else []
+        synonyms += contents.synonyms
+    if not examples:
+        raise InputError(f"{paths[0]} has only synonyms: give the files of examples too")
+    texts, labels, slots = map(list, zip(*examples, strict=True))
+    return LabelledTexts(texts, labels, slots if any(slots) else None, _agreed(synonyms))
+
+
+def read_slot_examples(path: Path) -> SlotTexts:
+    """No labels are needed. Tagged words become a text with single spaces between them."""
+    if (contents := read_unless_table(path, labelled=False)) is None:
+        if path.suffix.lower() in json_files.ENDINGS and not has_words_and_tags(path):
+            contents = read_json_examples(path, {"text": "a key named `text`"})
+        else:
+            contents = Contents(list(map(tagged_example, read_sentences(path))), [])
+    if not any(example.slots for example in contents.examples):
+        raise InputError(f"{path} marks no slots")
+    texts = as_texts([example.text for example in contents.examples])
+    slots = [example.slots or [] for example in contents.examples]
+    return SlotTexts(texts, slots, _agreed(contents.synonyms))
+
+
+def read_unless_table(path: Path, labelled: bool = True) -> Contents | None:
+    """The formats that have no columns to name."""
+    if folder := seq_folder(path):
+        return read_seq_folder(folder, labelled)
+    return rasa.read_rasa(path) if path.is_dir() or path.suffix.lower() in rasa.ENDINGS else None
+
+
+def _table(path: Path, text_column: str, label_column: str) -> Contents:
+    text_column, label_column = column_names(path, text_column, label_column)
+    columns = {text_column: "--text-column", label_column: "--label-column"}
+    if path.suffix.lower() in json_files.ENDINGS:
+        contents = read_json_examples(path, columns)
+    else:
+        contents = Contents([Example(*row[:2]) for row in table_rows(path, columns)], [])
+    if not contents.examples:
+        raise InputError(f"{path} has no rows")
+    return contents
+
+
+def _labelled(examples: list[Example], path: Path) -> list[Example]:
+    """A file at a time, so that messages count its own rows."""
+    texts, labels, slots = zip(*examples, strict=True)
+    texts_, labels_ = as_texts(texts), as_labels(labels)
+    table = labelled_table(texts_, labels_, str(path))
+    kept = (
+        s for s, t, c in zip(slots, texts_, labels_, strict=True) if not (is_blank(t) or c is None)
+    )
+    return list(map(Example, table["text"].tolist(), table["label"].tolist(), kept))
+
+
+def _agreed(synonyms: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Without those that stand for several values. As in Rasa, letter case doesn't count."""
+    pairs, values = [pair for pair in synonyms if pair[0] != pair[1]], defaultdict(set)
+    for written, value in pairs:
+        values[written.casefold()].add(value)
+    for written, several in values.items():
+        if len(several) > 1:
+            log.warning("%r is a synonym of each of %s: it stays as is", written, sorted(several))
+    return {written: value for written, value in pairs if len(values[written.casefold()]) == 1}
