@@ -31,7 +31,9 @@ def test_parquet_types_survive_in_every_output(srlood, saved, tmp_path):
         srlood(*command, "--output", tmp_path / name)
     assert pq.read_table(tmp_path / "out.parquet", columns=given.column_names).equals(given)
     assert pd.read_parquet(tmp_path / "out.parquet")["id"].dropna().tolist() == [BIG]
-    rows = [row[:2] for row in csv.reader((tmp_path / "out.csv").read_text().splitlines())]
+    rows = [
+        row[:2] for row in csv.reader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines())
+    ]
     assert rows == [["id", "'=at, utc"], [str(BIG), str(noon)], ["", ""]]
     rows = [list(json.loads(line).values())[:2] for line in srlood(*command).splitlines()]
     assert rows == [[BIG, str(noon)], [None, None]]

@@ -55,6 +55,15 @@ def test_columns_as_people_save_them(tmp_path, form):
     assert read(tmp_path, FORMS[form]) == SENTENCES
 
 
+@pytest.mark.parametrize("remark", ["", "#\tleaflet 1\t[2020-01-01]\t\n", "#\ta\tb\tc\n"])
+@pytest.mark.parametrize("line", ["{}\t{}\t{}\t{}\n", "{0}\t{1}\t{3}\t{2}\n"])
+def test_of_nested_tags_the_outer_are_read(tmp_path, caplog, remark, line):
+    rows = [(1, "to", "O", "O"), (2, "Leeds", "B-shop", "B-town"), (3, "Depot", "I-shop", "O")]
+    found = read(tmp_path, (remark + "".join(line.format(*row) for row in rows) + "\n") * 2)
+    assert found == [Sentence(["to", "Leeds", "Depot"], ["O", "B-shop", "I-shop"])] * 2
+    assert "the outer one" in caplog.text
+
+
 def test_json_lines(tmp_path):
     first, (words, tags) = (
         {"tokens": SENTENCES[0].words, "ner_tags": SENTENCES[0].tags},

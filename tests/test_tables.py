@@ -1,4 +1,6 @@
 import json
+import re
+from zipfile import ZipFile
 
 import pandas as pd
 import pytest
@@ -108,3 +110,38 @@ def test_a_cell_that_says_text_is_not_taken_for_the_header(tmp_path):
     file = write(tmp_path, "a.csv", "Message,Channel\nhi,email\nrefund,text\nbye,chat\n")
     with pytest.raises(InputError, match="row 3.*'Message', 'Channel'"):
         read_columns(file, "text")
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "cells"),
+    [
+        ("Utterance,Intent\na,b\n", ("text", "label"), [["a"], ["b"]]),
+        ("sentence,text,intent,label\n1,a,x,b\n", ("text", "label"), [["a"], ["b"]]),
+        ("sentence,utterance\na,b\n", ("text", "utterance"), [["a"], ["b"]]),
+        ("Utterance\nid,text\n1,a\n", ("text",), [["a"]]),
+        ("utterance,channel\na,text\n", ("text",), [["a"]]),
+    ],
+)
+def test_other_usual_names_are_found_unasked(tmp_path, content, columns, cells):
+    assert read_columns(write(tmp_path, "a.csv", content), *columns) == cells
+
+
+def test_a_row_of_data_that_is_named_as_the_header_is_reported(tmp_path, caplog):
+    read_columns(write(tmp_path, "a.csv", "yes,agree\nyep,agree\n"), "yes", "agree")
+    assert "seems to have no header" in caplog.text
+
+
+def test_failed_formulas_and_strict_workbooks(tmp_path):
+    book = Workbook()
+    for row in (["text", "label"], ["a", "#N/A"], ["#REF!", "b"], ["#N/A", "c"]):
+        book.active.append(row)
+    book.active["A4"].data_type = "s"  # typed as text
+    book.save(tmp_path / "a.xlsx")
+    found = read_columns(tmp_path / "a.xlsx", "text", "label")
+    assert found == [["a", None, "#N/A"], [None, "b", "c"]]
+    with ZipFile(tmp_path / "a.xlsx") as usual, ZipFile(tmp_path / "b.xlsx", "w") as strict:
+        for name in usual.namelist():
+            names = rb"schemas.openxmlformats.org/(spreadsheetml|officeDocument)/2006"
+            strict.writestr(name, re.sub(names, rb"purl.oclc.org/ooxml/\1", usual.read(name)))
+    with pytest.raises(InputError, match="Strict Open XML"):
+        read_columns(tmp_path / "b.xlsx", "text", "label")

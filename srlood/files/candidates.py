@@ -1,6 +1,7 @@
 """The tables that `discover` and `review` write, and that come back once they have labels."""
 
-from collections.abc import Iterable, Iterator
+import logging
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,22 +10,23 @@ import pyarrow as pa
 from srlood.errors import InputError
 from srlood.files import json_files
 from srlood.files.fasttext import is_fasttext
-from srlood.files.header import ABSENT, OPTIONAL, Wanted, column_name
+from srlood.files.header import ABSENT, OPTIONAL, OTHER_NAMES, Wanted, column_name
 from srlood.files.output import without_guard
 from srlood.files.tables import read_rows
+
+log = logging.getLogger(__name__)
 
 SCHEMA = pa.schema(
     dict.fromkeys(("text", "label"), pa.string()) | dict.fromkeys(("group", "count"), pa.int64())
 )
 REVIEW_SCHEMA = pa.schema(dict.fromkeys(("text", "label", "suggestion", "sample"), pa.string()))
-_MARKS = ("group", "count", "suggestion", "sample", "p_value", "is_ood")
+_MARKS = ("group", "count", "suggestion", "sample", "p_value", "is_ood", *OTHER_NAMES["label"])
 
 
 class TableRow(NamedTuple):
     text: Any
-    label: Any  # ABSENT if the table has no such column
-    is_chosen: bool  # by `discover` or `review` for what it says, so no fair sample of the traffic
-    is_prediction: bool  # written by `predict`
+    label: Any
+    is_fair: bool  # False if it was chosen for what it says, and so can't stand for the traffic
 
 
 def column_names(path: Path, text_column: str, label_column: str) -> tuple[str, str]:
@@ -32,10 +34,10 @@ def column_names(path: Path, text_column: str, label_column: str) -> tuple[str, 
     if column_name(text_column) == column_name(label_column):
         raise InputError("the text and label columns must differ")
     given, usual = (text_column, label_column), ("text", "label")
-    if given == usual or not path.is_file() or _has(path, given):
+    if given == usual or not path.is_file():
         return given
     is_ours = _has(path, SCHEMA.names) or _has(path, REVIEW_SCHEMA.names)
-    return usual if is_ours or is_fasttext(path) else given
+    return usual if (is_ours or is_fasttext(path)) and not _has(path, given) else given
 
 
 def _has(path: Path, names: Iterable[str]) -> bool:
@@ -47,7 +49,8 @@ def _has(path: Path, names: Iterable[str]) -> bool:
 
 
 def table_rows(path: Path, columns: Wanted) -> Iterator[TableRow]:
-    """The text and label `columns` of any table, and what marks it as one of ours."""
+    """The text and label `columns` of any table. Labels are optional in a log, and only there."""
+    is_log, notes = OPTIONAL in columns.values(), set()
     marks = [name for name in _MARKS if name not in map(column_name, columns)]
     # Only CSV is written with a guard, but it may come back as any of a spreadsheet's formats.
     is_guarded = path.suffix.lower() not in (*json_files.ENDINGS, ".parquet")
@@ -58,7 +61,29 @@ def table_rows(path: Path, columns: Wanted) -> Iterator[TableRow]:
         sample = column_name(has["sample"]) if "sample" in has else None
         if is_guarded and (discovered or predicted or sample in ("random", "chosen")):
             text, label = without_guard(text), without_guard(label)
-        yield TableRow(text, label, discovered or sample == "chosen", predicted)
+        if is_log and (note := _why_unlabelled(label, predicted, has)):
+            label = None
+            if note not in notes:
+                notes.add(note)
+                log.warning("%s %s", path, note)
+        is_fair = not discovered and sample != "chosen"
+        yield TableRow(text, None if label is ABSENT else label, is_fair)
+
+
+def _why_unlabelled(label: Any, predicted: bool, columns: Collection[str]) -> str | None:
+    """Guesses must never pass for labels."""
+    if predicted:
+        return (
+            "is the output of `srlood predict`, so its labels are guesses, and aren't read. If you "
+            "have corrected them, remove the column is_ood"
+        )
+    for name in OTHER_NAMES["label"] if label is ABSENT else ():
+        if name in columns:
+            return (
+                f"is read without labels, since a log's {name!r} may be a program's guess. If it "
+                f"holds true labels, give --label-column {name}"
+            )
+    return None
 
 
 def read_further(path: Path, text_column: str, label_column: str) -> list[list[Any]]:

@@ -1,6 +1,7 @@
 """CoNLL columns as people save them: a word and its tag on each line."""
 
 import csv
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,12 +12,16 @@ from srlood.bio import TAG, Sentence, checked_sentence
 from srlood.errors import InputError
 from srlood.files.header import HEADER_WITHIN, column_name
 
+log = logging.getLogger(__name__)
+
 SEPARATORS = "\t;, "  # of two that do equally well, the earlier
 LINES_SAMPLED = 2000
 _WORD_NAME = re.compile(r"(word|token)s?|text|form")
 _TAG_NAME = re.compile(r"(ner[ _]?)?(tag|label|slot)s?")
 _SENTENCE_NAME = re.compile(r"(sent|sentence|utterance)[ _-]?(id|idx|index|no|number|#)?")
 _REMARK = re.compile(r"#+( |$)")
+_TABBED_REMARK = re.compile(r"#\t")  # as in GermEval
+_CHUNK = re.compile(r"O|[BIES]-(NP|VP|PP|ADJP|ADVP|SBAR|PRT|CONJP|INTJ|LST|UCP|NC|VC|PC)")
 
 
 class Line(NamedTuple):
@@ -37,7 +42,7 @@ class Columns(NamedTuple):
 
 def read_conll(path: Path) -> Iterator[Sentence]:
     lines, columns = _below_header(_lines(path.read_text(encoding="utf-8-sig").split("\n")))
-    columns = columns or _guess_columns(lines)
+    columns = columns or _guess_columns(lines, path)
 
     def sentence(part: list[Line]) -> Sentence:
         words, tags = ([line.cells[n] for line in part] for n in (columns.word, columns.tag))
@@ -45,8 +50,7 @@ def read_conll(path: Path) -> Iterator[Sentence]:
 
     part: list[Line] = []
     for line in [*lines, Line(0, "", [])]:
-        # "# O" is the word #.
-        if not part and _REMARK.match(line.text) and not columns.fit(line.cells):
+        if not part and _is_remark(line, columns):
             continue
         if line.cells and len(line.cells) != columns.width:
             raise InputError(
@@ -57,6 +61,13 @@ def read_conll(path: Path) -> Iterator[Sentence]:
             yield sentence(part)
             part = []
         part += [line] if line.cells else []
+
+
+def _is_remark(line: Line, columns: Columns) -> bool:
+    """`# O` is the word #, and so is `#<tab>city`, whose tag is malformed."""
+    if _TABBED_REMARK.match(line.text) and (columns.word or len(line.cells) != columns.width):
+        return not columns.fit(line.cells)
+    return bool(_REMARK.match(line.text)) and not columns.fit(line.cells)
 
 
 def _opens_another(line: Line, first: Line, column: int | None) -> bool:
@@ -106,13 +117,13 @@ def _below_header(lines: list[Line]) -> tuple[list[Line], Columns | None]:
     return lines, None
 
 
-def _guess_columns(lines: list[Line]) -> Columns:
-    """The last column of tags, and the first of words. Some corpora put the tag first."""
+def _guess_columns(lines: list[Line], path: Path) -> Columns:
+    """A column of tags, and the first of words. Some corpora put the tag first."""
     rows = [line.cells for line in lines[:LINES_SAMPLED] if not line.text.startswith("#")]
     width = _usual_width(rows)
     columns = [[cells[n] for cells in rows if len(cells) == width] for n in range(width)]
     tagged = [n for n in range(width) if _share([TAG.fullmatch(c) for c in columns[n]]) > 0.5]
-    tag = max(tagged, default=width - 1)
+    tag = _tag_column(tagged, lines, width, path) if tagged else width - 1
 
     def holds_words(cells: list[str]) -> bool:
         """Not a count of them, nor what a whole sentence shares, such as its intent."""
@@ -121,6 +132,25 @@ def _guess_columns(lines: list[Line]) -> Columns:
 
     others = [n for n in range(width) if n != tag]
     return Columns(width, next((n for n in others if holds_words(columns[n])), others[0]), tag)
+
+
+def _tag_column(tagged: list[int], lines: list[Line], width: int, path: Path) -> int:
+    """The outer one where slots nest, and otherwise the last. Phrases, as in CoNLL-2003, aren't."""
+    rows = [line.cells for line in lines if len(line.cells) == width and line.text[0] != "#"]
+    marked = {
+        n: {row for row, cells in enumerate(rows) if cells[n].upper() != "O"}
+        for n in tagged
+        if n == tagged[-1] or not all(_CHUNK.fullmatch(cells[n]) for cells in rows)
+    }
+    outer = [n for n in marked if all(marked[n] >= other for other in marked.values())]
+    tag = max(outer or marked)
+    if len(marked) > 1:
+        log.warning(
+            "%s has %d columns of tags: reading column %d, the %s one. To read another, add a "
+            "header in which it is `tag`, and the words are `word`",
+            *(path, len(marked), tag + 1, "outer" if outer else "last"),
+        )
+    return tag
 
 
 def _share(flags: Sequence[object]) -> float:

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from srlood.errors import InputError
 from srlood.files import json_files, rasa
 from srlood.files.candidates import column_names, table_rows
+from srlood.files.entries import Contents, Entry, Span, tagged_entry
 from srlood.files.json_examples import read_json_examples
 from srlood.files.seq_folders import read_seq_folder, seq_folder
 from srlood.files.slot_files import has_words_and_tags, read_sentences
-from srlood.files.spans import Contents, Example, Span, tagged_example
 from srlood.splits import labelled_table
 from srlood.text import as_labels, as_texts, is_blank
 
@@ -42,14 +42,14 @@ def read_all_examples(
     paths: Sequence[Path], text_column: str = "text", label_column: str = "label"
 ) -> LabelledTexts:
     """The rows that have a text and a label. Slots are None where a format can't mark any."""
-    examples, synonyms = [], []
+    entries, synonyms = [], []
     for path in map(Path, paths):
         contents = read_unless_table(path) or _table(path, text_column, label_column)
-        examples += _labelled(contents.examples, path) if contents.examples else []
+        entries += _labelled(contents.entries, path) if contents.entries else []
         synonyms += contents.synonyms
-    if not examples:
-        raise InputError(f"{paths[0]} has only synonyms: give the files of examples too")
-    texts, labels, slots = map(list, zip(*examples, strict=True))
+    if not entries:
+        raise InputError(f"{paths[0]} has no training examples: Rasa's stand under `nlu:`")
+    texts, labels, slots = map(list, zip(*entries, strict=True))
     return LabelledTexts(texts, labels, slots if any(slots) else None, _agreed(synonyms))
 
 
@@ -59,11 +59,11 @@ def read_slot_examples(path: Path) -> SlotTexts:
         if path.suffix.lower() in json_files.ENDINGS and not has_words_and_tags(path):
             contents = read_json_examples(path, {"text": "a key named `text`"})
         else:
-            contents = Contents(list(map(tagged_example, read_sentences(path))), [])
-    if not any(example.slots for example in contents.examples):
+            contents = Contents(list(map(tagged_entry, read_sentences(path))), [])
+    if not any(entry.slots for entry in contents.entries):
         raise InputError(f"{path} marks no slots")
-    texts = as_texts([example.text for example in contents.examples])
-    slots = [example.slots or [] for example in contents.examples]
+    texts = as_texts([entry.text for entry in contents.entries])
+    slots = [entry.slots or [] for entry in contents.entries]
     return SlotTexts(texts, slots, _agreed(contents.synonyms))
 
 
@@ -80,21 +80,19 @@ def _table(path: Path, text_column: str, label_column: str) -> Contents:
     if path.suffix.lower() in json_files.ENDINGS:
         contents = read_json_examples(path, columns)
     else:
-        contents = Contents([Example(*row[:2]) for row in table_rows(path, columns)], [])
-    if not contents.examples:
+        contents = Contents([Entry(*row[:2]) for row in table_rows(path, columns)], [])
+    if not contents.entries:
         raise InputError(f"{path} has no rows")
     return contents
 
 
-def _labelled(examples: list[Example], path: Path) -> list[Example]:
+def _labelled(entries: list[Entry], path: Path) -> list[Entry]:
     """A file at a time, so that messages count its own rows."""
-    texts, labels, slots = zip(*examples, strict=True)
-    texts_, labels_ = as_texts(texts), as_labels(labels)
-    table = labelled_table(texts_, labels_, str(path))
-    kept = (
-        s for s, t, c in zip(slots, texts_, labels_, strict=True) if not (is_blank(t) or c is None)
-    )
-    return list(map(Example, table["text"].tolist(), table["label"].tolist(), kept))
+    texts, labels = as_texts(e.text for e in entries), as_labels(e.label for e in entries)
+    table = labelled_table(texts, labels, str(path))
+    rows = zip(entries, texts, labels, strict=True)
+    slots = (entry.slots for entry, text, label in rows if not is_blank(text) and label is not None)
+    return list(map(Entry, table["text"].tolist(), table["label"].tolist(), slots))
 
 
 def _agreed(synonyms: Iterable[tuple[str, str]]) -> dict[str, str]:

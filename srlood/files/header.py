@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -64,14 +64,17 @@ def positions(header: Row, columns: Wanted, where: object) -> list[int | None]:
         if len({names[place] for place in found}) > 1:
             either = _listed([header[place] for place in found])
             raise InputError(f"{where}: the {column} could be in any of {either}. Give {option}")
-        if len(found) > 1:
+        if len(found) > 1 and (option != OPTIONAL or column_name(column) in OTHER_NAMES):
             raise InputError(f"{where} has more than one column named {names[found[0]]!r}")
         if not found and option != OPTIONAL:
             raise InputError(
                 f"{where} has no column {column!r}. Columns found: {_listed(header) or 'none'}. "
                 f"Name yours with {option}"
             )
-        places.append(found[0] if found else None)
+        places.append(found[-1] if found else None)
+    for column, place in zip(columns, places, strict=True) if isinstance(where, Path) else ():
+        if place is not None and names[place] != column_name(column):
+            log.info("%s: reading the column %r as the %s", where, header[place], column)
     return places
 
 
@@ -101,6 +104,8 @@ def cells_below(path: Path, rows: Iterator[Row], number: int, columns: Wanted) -
         _check_only_titles(path, above, header, *read)
     width = max(place for place, cell in enumerate(header) if _filled([cell])) + 1
     passed_over, longest = number, 0
+    usual = {*OTHER_NAMES, *chain(*OTHER_NAMES.values())}
+    may_be_data = len(read) > 1 and not usual & set(map(column_name, header))
     for place, row in enumerate(rows, number + 2):
         is_blank_text = len(header) == 1 and row == [""]  # how CSV writers save one: ""
         if not (_filled(row) or is_blank_text) or (width > 1 and row == header):
@@ -112,9 +117,16 @@ def cells_below(path: Path, rows: Iterator[Row], number: int, columns: Wanted) -
                 f"{path}, row {place} has more cells than the header: put a text that holds the "
                 "separator in double quotes, and give every column a name"
             )
+        if may_be_data and picked(row, places)[1] == picked(header, places)[1]:
+            may_be_data = False
+            log.warning("%s. As asked, it is read as the header", _no_header(path, header))
         yield picked(row, places)
     if passed_over:
         log.warning("%s: titles, empty rows or repeated headers passed over: %d", path, passed_over)
+
+
+def _no_header(path: Path, first: Row) -> str:
+    return f"{path} seems to have no header: {_listed(first)} looks like a row of data"
 
 
 def _check_is_header(path: Path, first: Row, rows: Iterator[Row]) -> None:
@@ -124,9 +136,8 @@ def _check_is_header(path: Path, first: Row, rows: Iterator[Row]) -> None:
         if any(again) and row != first:
             line = "label,text" if again == [True, False] else "text,label"
             raise InputError(
-                f"{path} seems to have no header: {_listed(first)} looks like a row of data. "
-                f"Add a first line that names the columns, such as `{line}`. If it is the header, "
-                "name your columns with --text-column and --label-column"
+                f"{_no_header(path, first)}. Add a first line that names the columns, such as "
+                f"`{line}`. If it is the header, name yours with --text-column and --label-column"
             )
 
 

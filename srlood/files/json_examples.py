@@ -2,13 +2,15 @@
 
 import logging
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from srlood.bio import Slot
 from srlood.errors import InputError
-from srlood.files.header import Wanted, column_name, picked, positions
+from srlood.files.entries import Contents, Entry, marked_entry
+from srlood.files.header import OTHER_NAMES, Wanted, column_name, picked, positions
 from srlood.files.json_files import json_records
-from srlood.files.spans import Contents, Example, checked_spans
 from srlood.files.tables import check_one_value, reading
+from srlood.text import as_texts, quoted
 
 log = logging.getLogger(__name__)
 
@@ -17,55 +19,61 @@ _SPAN_KEYS = ("entities", "ents", "spans", "slots", "mentions")
 _LABEL_KEYS = ("label", "labels")  # doccano puts either spans or classes there
 _CLASS_KEYS = ("cats", "accept", "labels")
 
-Mark = tuple[int, int, str, dict[str, Any]]  # start, end, type, and what else the file says
+
+class Mark(NamedTuple):
+    slot: Slot
+    text: Any = None  # what the file says that it marks
+    value: Any = None  # the canonical one
 
 
 def read_json_examples(path: Path, columns: Wanted) -> Contents:
     """`columns` names the text and, if it is needed, the label."""
-    examples, synonyms, refused, unread, cut = [], [], 0, [], []
+    entries, synonyms, refused, unread, cut = [], [], 0, [], []
     with reading(path):
         for where, record in json_records(path, EXAMPLE):
             if record.get("answer") in ("reject", "ignore"):  # in Prodigy: the annotation is wrong
                 refused += 1
                 continue
-            marks = _take_marks(record, columns, where)
-            text, label = _text_and_label(record, columns, where)
-            if marks is None:
-                unread += [(where, key) for key in record if key in _SPAN_KEYS and record[key]][:1]
-                examples.append(Example(text, label))
+            marks, others = _spans_apart(record, where)
+            text, label = _text_and_label(others, columns, where)
+            unread += [f"{where}: {key!r}" for key in _SPAN_KEYS if others.get(key)]
+            if not marks:
+                entries.append(Entry(text, label, None if marks is None else []))
                 continue
-            text = "" if text is None else str(text)
+            (text,) = as_texts([text])
+            entries.append(marked_entry(text, label, [mark.slot for mark in marks], where))
             _check_offsets(text, marks, where)
-            slots = checked_spans(text, [mark[:3] for mark in marks], where)
-            examples.append(Example(text, label, slots))
-            cut += [where for slot in slots if _cuts_word(text, slot["start"], slot["end"])]
-            values = ((text[a:b].strip(), more.get("value")) for a, b, _, more in marks)
-            synonyms += [(written, value) for written, value in values if isinstance(value, str)]
+            for slot, _, value in marks:
+                cut += [where] * _cuts_word(text, slot)
+                if isinstance(value, str):
+                    synonyms.append((text[slot.start : slot.end].strip(), value.strip()))
     if refused:
         log.warning("%s: left out %d examples whose answer is reject or ignore", path, refused)
-    count = sum(len(example.slots or ()) for example in examples)
-    if unread:
-        message = f"{unread[0][0]}: {unread[0][1]!r} doesn't hold character spans as in {EXAMPLE}"
-        if count:
-            raise InputError(message)
-        log.warning("%s, so no slots were read", message)
-        return Contents([example._replace(slots=None) for example in examples], [])
-    if 2 * len(cut) > count:
-        raise InputError(
-            f"{cut[0]}: a slot starts or ends inside a word, as most in this file do. Offsets must "
-            "count characters from 0, and `end` is the first one after the slot"
-        )
-    if cut:
-        log.warning("slots that start or end inside a word: %d, first at %s", len(cut), cut[0])
-    if count:  # annotation tools leave the key out of a text that has none
-        examples = [example._replace(slots=example.slots or []) for example in examples]
-    return Contents(examples, synonyms)
+    count = sum(len(entry.slots or ()) for entry in entries)
+    _report_doubts(unread, cut, count)
+    if count or unread:  # annotation tools leave the key out of a text that has no slots
+        entries = [
+            entry._replace(slots=(entry.slots or []) if count else None) for entry in entries
+        ]
+    return Contents(entries, synonyms)
+
+
+def one_label(label: Any, where: str) -> Any:
+    """Annotation tools write a list of classes, and spaCy a 1 or 0 for each."""
+    if isinstance(label, dict) and all(share in (0, 1) for share in label.values()):
+        label = [name for name, share in label.items() if share]
+    if isinstance(label, list):
+        if len(label) > 1:
+            raise InputError(f"{where} has the labels {label[:5]}: give a text one")
+        label = next(iter(label), None)
+    check_one_value(label, where)
+    return label
 
 
 def _mark(span: Any) -> Mark | None:
     match span:
         case [int(start), int(end), str(kind)]:
-            return start, end, kind, {}
+            return Mark(Slot(kind, start, end))
         case (
             {"start": int(start), "end": int(end)}
             | {"start_offset": int(start), "end_offset": int(end)}
@@ -74,64 +82,69 @@ def _mark(span: Any) -> Mark | None:
             for key in ("label", "entity", "type", "labels"):
                 match span.get(key):
                     case str(kind) | [str(kind)]:
-                        return start, end, kind, span
+                        return Mark(Slot(kind, start, end), span.get("text"), span.get("value"))
     return None
 
 
-def _take_marks(record: dict[str, Any], columns: Wanted, where: str) -> list[Mark] | None:
-    """Remove the spans from the record, so that they can't be taken for its label."""
+def _spans_apart(record: dict[str, Any], where: str) -> tuple[list[Mark] | None, dict[str, Any]]:
+    """The spans, if it has a key for them, and its other keys."""
     found: list[Mark] | None = None
-    for key in list(record):
-        name, spans = column_name(key), record[key]
-        if name == "spans" and isinstance(spans, dict) and len(spans) == 1:  # spaCy's span group
-            (spans,) = spans.values()
-        if name not in _SPAN_KEYS + _LABEL_KEYS or not isinstance(spans, list):
-            continue
-        marks = [mark for span in spans if (mark := _mark(span))]
-        is_unlabelled = name in _LABEL_KEYS and not spans and len(columns) > 1
-        if len(marks) < len(spans) or is_unlabelled:
-            if marks or (name in _LABEL_KEYS and spans and isinstance(spans[0], list | dict)):
-                raise InputError(f"{where}: {key!r} should hold spans as in {EXAMPLE}")
-            continue
-        del record[key]
-        found = (found or []) + marks
-    has_others = any(record.get(key) for key in _SPAN_KEYS)
-    return None if has_others and not found else found
+    others = {}
+    for key, value in record.items():
+        name = column_name(key)
+        if name == "spans" and isinstance(value, dict):  # spaCy's groups of spans
+            value = [span for group in value.values() if isinstance(group, list) for span in group]
+        spans = value if name in _SPAN_KEYS + _LABEL_KEYS and isinstance(value, list) else []
+        marks = list(filter(None, map(_mark, spans)))
+        if marks and len(marks) < len(spans):
+            raise InputError(f"{where}: {key!r} should hold only spans, as in {EXAMPLE}")
+        if marks or (name in _SPAN_KEYS and value == []):
+            found = (found or []) + marks
+        else:
+            others[name if name in _SPAN_KEYS else key] = value
+    return found, others
 
 
 def _text_and_label(record: dict[str, Any], columns: Wanted, where: str) -> tuple[Any, Any]:
-    names = {column_name(key) for key, value in record.items() if value != []}
-    if names & {"intent", "category"}:
-        record = {key: value for key, value in record.items() if (key, value) != ("label", [])}
-    elif "label" not in names and (keys := [key for key in _CLASS_KEYS if key in record]):
-        record = record | {"label": next((record[key] for key in keys if record[key]), None)}
-    text, label, *_ = *picked(list(record.values()), positions(list(record), columns, where)), None
-    if isinstance(label, dict) and all(share in (0, 1) for share in label.values()):
-        label = [name for name, share in label.items() if share]  # spaCy's cats
-    if isinstance(label, list) and len(label) > 1:
-        raise InputError(f"{where} has the labels {label[:5]}: give a text one")
-    label = next(iter(label), None) if isinstance(label, list) else label
-    for cell in text, label:
-        check_one_value(cell, where)
-    return text, label
+    names = set(map(column_name, record))
+    classes = [record[key] for key in _CLASS_KEYS if key in record]
+    if record.get("label") == [] and (classes or names & set(OTHER_NAMES["label"])):  # no spans
+        record = {key: value for key, value in record.items() if key != "label"}
+        names.remove("label")
+    if classes and not names & {"label", *OTHER_NAMES["label"]}:
+        record = record | {"label": next(filter(None, classes), classes[0])}
+    text, *label = picked(list(record.values()), positions(list(record), columns, where))
+    check_one_value(text, where)
+    return text, one_label(label[0], where) if label else None
 
 
-def _cuts_word(text: str, *edges: int) -> bool:
+def _cuts_word(text: str, slot: Slot) -> bool:
     """In a script that has letter case: most others put no spaces between words."""
-    pairs = (text[edge - 1 : edge + 1] for edge in edges if 0 < edge < len(text))
+    pairs = (text[edge - 1 : edge + 1] for edge in slot[1:] if 0 < edge < len(text))
     return any(all(char.lower() != char.upper() for char in pair) for pair in pairs)
 
 
 def _check_offsets(text: str, marks: list[Mark], where: str) -> None:
-    for start, end, _, more in marks:
-        value, said = text[start:end], more.get("text")
+    for slot, said, _ in marks:
+        value = text[slot.start : slot.end]
+        found = f"{where}: characters {slot.start} to {slot.end} are {quoted(value)}"
         if isinstance(said, str) and said.strip() != value.strip():
-            raise InputError(
-                f"{where}: characters {start} to {end} are {value[:40]!r}, not {said[:40]!r}"
-            )
+            raise InputError(f"{found}, not {quoted(said)}")
         # JavaScript counts two for an emoji, so a tool in a browser can shift what follows one.
-        if said is None and max(text[:end], default="") > "\uffff" and _cuts_word(text, start, end):
-            raise InputError(
-                f"{where}: characters {start} to {end} are {value[:40]!r}, which cuts a word. "
-                "Offsets must count an emoji as one character"
-            )
+        if said is None and max(text[: slot.end]) > "\uffff" and _cuts_word(text, slot):
+            raise InputError(f"{found}, which cuts a word. Offsets must count an emoji as one")
+
+
+def _report_doubts(unread: list[str], cut: list[str], slots: int) -> None:
+    if unread:
+        message = f"{unread[0]} doesn't hold character spans as in {EXAMPLE}"
+        if slots:
+            raise InputError(message)
+        log.warning("%s, so no slots were read", message)
+    if 2 * len(cut) > slots:
+        raise InputError(
+            f"{cut[0]}: a slot starts or ends inside a word, as most in this file do. Offsets must "
+            "count characters from 0, and `end` is the first one after the slot"
+        )
+    if cut:
+        log.warning("slots that start or end inside a word: %d, first at %s", len(cut), cut[0])

@@ -17,7 +17,7 @@ EXAMPLE = '{"text": "hello", "label": "greet"}'
 _TEXT_KEYS = {"text", *OTHER_NAMES["text"]}
 _INTENT_KEYS = ("label", *OTHER_NAMES["label"], "name", "tag")
 _EXAMPLES_KEYS = ("examples", "utterances", "sentences", "texts", "patterns")
-_SPLITS = {"train", "test"}
+_NO_INTENTS = {"train", "labels", "intents", "targets", *_EXAMPLES_KEYS}  # but splits or columns
 
 
 def json_records(path: Path, example: str = EXAMPLE) -> Iterator[Record]:
@@ -86,8 +86,8 @@ def _items(document: Any, path: Path) -> list[Any]:
     of_texts = all(isinstance(value, list) for value in document.values()) and all(
         isinstance(value[0], str) for value in lists.values()
     )
-    if of_texts and len(lists) > 1 and not (names >= _SPLITS or names & set(_EXAMPLES_KEYS)):
-        return [{"label": name, "examples": examples} for name, examples in lists.items()]
+    if of_texts and len(lists) > 1 and not names & _NO_INTENTS:
+        return [{"label": name, "examples": examples} for name, examples in document.items()]
     fitting = [key for key, value in lists.items() if _holds_texts(value[0])] or list(lists)
     if len(fitting) > 1:
         raise InputError(f"{path} has several lists, {fitting}: save the one to read by itself")
@@ -109,17 +109,16 @@ def _examples(item: Any, where: str, example: str) -> Iterator[Record]:
     if not lists or cells.keys() & _TEXT_KEYS:
         yield where, record
         return
-    # Each name is passed on as a column, so that a choice among them is made as in a table.
     names = {key: cells[key] for key in _INTENT_KEYS if key in cells}
-    if len(lists) > 1 or not names:
+    if len(lists) > 1 or not (len(names) == 1 or names.keys() & {"label", "intent"}):
         raise InputError(
             f"{where} has the keys {list(record)}, but an intent should be like "
             '{"intent": "greet", "examples": ["hello", "hi"]}'
         )
     if len(names) == 1:
         names |= {"label": next(iter(names.values()))}
-    elif names.keys() & {"name", "tag"} and not names.keys() & {"label", "intent"}:
-        names = {key: value for key, value in names.items() if key != "category"}
+    if not cells[lists[0]]:
+        log.warning("%s: the intent %r has no examples", where, next(iter(names.values())))
     for number, entry in enumerate(cells[lists[0]], 1):
         entry = entry if isinstance(entry, dict | list) else {"text": entry}
         place, own = _record(entry, f"{where}, example {number}", example)

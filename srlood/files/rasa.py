@@ -1,4 +1,4 @@
-"""Rasa's YAML training data: https://legacy-docs-oss.rasa.com/docs/rasa/training-data-format"""
+"""Rasa 3's YAML training data, as a file, a folder of them, or a whole project."""
 
 import json
 import logging
@@ -11,8 +11,9 @@ from typing import Any
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
+from srlood.bio import Slot
 from srlood.errors import InputError
-from srlood.files.spans import Contents, Example, checked_spans
+from srlood.files.entries import Contents, Entry, marked_entry
 from srlood.files.tables import reading
 
 log = logging.getLogger(__name__)
@@ -34,12 +35,12 @@ def read_rasa(path: Path) -> Contents:
         reader.read(file)
     for what, places in reader.unread.items():
         log.warning("%s: %d, first at %s", what, len(places), places[0])
-    if not (reader.examples or reader.synonyms):
+    if not (reader.entries or reader.synonyms or (reader.is_rasa and path.is_file())):
         raise InputError(
             f"{path} has no training examples: they stand under `nlu:` in Rasa's YAML"
             + (", or in a folder's seq.in. Give a table by its own name" if path.is_dir() else "")
         )
-    return Contents(reader.examples, reader.synonyms)
+    return Contents(reader.entries, reader.synonyms)
 
 
 def _files_in(folder: Path) -> Iterator[Path]:
@@ -64,9 +65,10 @@ class _Reader:
     """It walks YAML's nodes, which know their lines, and keep `yes` and `007` as typed."""
 
     def __init__(self) -> None:
-        self.examples: list[Example] = []
+        self.entries: list[Entry] = []
         self.synonyms: list[tuple[str, str]] = []
         self.unread: dict[str, list[str]] = defaultdict(list)  # what, and where
+        self.is_rasa = False  # as a file of stories is, which data/*.yml takes along
 
     def read(self, path: Path) -> None:
         try:
@@ -76,6 +78,7 @@ class _Reader:
             raise InputError(f"{path} isn't valid YAML: {' '.join(str(error).split())}") from None
         for document in documents:
             for key, items in document.value if isinstance(document, MappingNode) else ():
+                self.is_rasa |= key.value in ("nlu", "stories", "rules", "responses")
                 if key.value == "nlu" and isinstance(items, SequenceNode):
                     for item in items.value:
                         self._item(item)
@@ -97,7 +100,7 @@ class _Reader:
         if not lines:
             self.unread[f"{kind}s with no examples were left out"].append(where)
         if kind == "intent":
-            self.examples += [self._example(line, name, place) for place, line in lines]
+            self.entries += [self._example(line, name, place) for place, line in lines]
         else:
             self.synonyms += [(line, name) for _, line in lines if line]
 
@@ -110,31 +113,31 @@ class _Reader:
                 text = _entries(entry, advice).get("text")
                 if not isinstance(text, ScalarNode):
                     raise InputError(f"{_place(entry)}: {advice}")
-                yield _place(text), text.value.strip()
+                yield _place(text, text.style == "|"), text.value.strip()
         elif isinstance(examples, ScalarNode) and examples.style != ">":
             for number, line in enumerate(map(str.strip, examples.value.split("\n")), 1):
                 where = _place(examples, number if examples.style == "|" else 0)
                 if line.startswith("-"):
                     yield where, line[1:].strip()
                 elif line and not line.startswith("#"):
-                    raise InputError(f"{where}: an example must start with a dash: {line[:40]!r}")
+                    self.unread["lines with no dash were left out, as Rasa does"].append(where)
         else:
             raise InputError(f"{_place(examples)}: {advice}")
 
-    def _example(self, line: str, intent: str, where: str) -> Example:
+    def _example(self, line: str, intent: str, where: str) -> Entry:
         text, marks, done = "", [], 0
         for found in _ANNOTATION.finditer(line):
             text, done = text + line[done : found.start()] + found["text"], found.end()
             kind, value = found["type"], found["value"]
             if found["json"]:
                 kind, value = self._entity(found["json"], where)
-            marks.append((len(text) - len(found["text"]), len(text), kind.strip('"')))
+            marks.append(Slot(kind.strip('"'), len(text) - len(found["text"]), len(text)))
             if value is not None:
                 self.synonyms.append((found["text"].strip(), str(value).strip()))
         text += line[done:]
         if _BROKEN_ANNOTATION.search(text):
             self.unread["malformed annotations were read as plain text, as Rasa does"].append(where)
-        return Example(text, intent, checked_spans(text, marks, where))
+        return marked_entry(text, intent, marks, where)
 
     def _entity(self, annotation: str, where: str) -> tuple[str, Any]:
         """Its type, and its canonical value if it has one."""

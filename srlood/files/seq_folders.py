@@ -4,7 +4,7 @@ from pathlib import Path
 
 from srlood.bio import checked_sentence
 from srlood.errors import InputError
-from srlood.files.spans import Contents, Example, tagged_example
+from srlood.files.entries import Contents, Entry, tagged_entry
 from srlood.files.tables import reading
 
 WORDS, TAGS, LABELS = NAMES = "seq.in", "seq.out", "label"
@@ -30,15 +30,15 @@ def read_seq_folder(folder: Path, labelled: bool) -> Contents:
         counts = ", ".join(f"{name} has {len(lines):,}" for name, lines in files.items())
         raise InputError(f"{folder}: each file needs a line for each text, but {counts}")
 
-    def example(row: int) -> Example:
+    def entry(row: int) -> Entry:
         words, label = files[WORDS][row].split(), files[LABELS][row] if labelled else None
         if TAGS not in files:
-            return Example(" ".join(words), label)
+            return Entry(" ".join(words), label)
         where = f"{folder / TAGS}, line {row + 1}"
-        return tagged_example(checked_sentence(words, files[TAGS][row], lambda _: where), label)
+        return tagged_entry(checked_sentence(words, files[TAGS][row], lambda _: where), label)
 
     rows = (row for row, lines in enumerate(zip(*files.values(), strict=True)) if any(lines))
-    return Contents(list(map(example, rows)), [])
+    return Contents(list(map(entry, rows)), [])
 
 
 def _lines(path: Path) -> list[str]:

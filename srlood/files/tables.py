@@ -3,6 +3,7 @@
 import csv
 import io
 import sys
+import warnings
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -209,7 +210,8 @@ def _workbook(path: Path, columns: Wanted) -> Iterator[Row]:
 
     try:
         with path.open("rb") as file:
-            sheets = load_workbook(file, read_only=True, data_only=True).worksheets
+            with warnings.catch_warnings(action="ignore"):  # about styles and the like
+                sheets = load_workbook(file, read_only=True, data_only=True).worksheets
             if not sheets:  # openpyxl finds none under that format's names
                 raise InputError(
                     f"{path} has no sheet that can be read. If it is a Strict Open XML "
