@@ -1,6 +1,6 @@
 """`discover` against k-means on untuned embeddings, on BANKING's 27 unknown intents.
 
-python -m benchmarks.discovery models/banking50-proto-0 models/banking50-proto-1
+python -m benchmarks.discovery models/banking50-instant-0
 
 Both group the unknown test texts that a detector rejects. K-means is told how many intents there
 are, and is the mean of five seeds.
@@ -35,6 +35,7 @@ def compare(detector, intents):
 
 
 if __name__ == "__main__":
-    intents = load_corpus("banking27").drop_duplicates("text").set_index("text")["label"]
+    unknown = load_corpus("banking27").query("split == 'test'")
+    intents = unknown.drop_duplicates("text").set_index("text")["label"]
     rows = [row for model in sys.argv[1:] for row in compare(Detector.load(model), intents)]
     print(pd.DataFrame(rows).groupby("method").mean().round(1).to_string())

@@ -9,20 +9,36 @@ from sklearn.metrics import adjusted_rand_score
 
 from srlood import Detector, InputError, discover
 from srlood.ood import discovery
+from srlood.ood.model.features import unit
 
 
 @pytest.mark.parametrize("groups", [2, 7])
 def test_the_number_of_groups_is_found_and_points_beyond_the_sample_join(groups, monkeypatch):
     monkeypatch.setattr(discovery, "TREE_POINTS", 200)
     points, truth = make_blobs(600, 16, centers=groups, random_state=0)
+    points = unit(points)
     assert adjusted_rand_score(truth, discovery.cluster(points)) == 1
     assert len(set(discovery.cluster(points, 3))) == 3
 
 
 @pytest.mark.parametrize("size", [1, 2, 5, 6])
 def test_a_few_points_are_enough(size):
-    points = np.random.default_rng(0).normal(size=(size, 4))
+    points = unit(np.random.default_rng(0).normal(size=(size, 4)))
     assert len(discovery.cluster(points)) == len(discovery.cluster(points, 9)) == size
+    assert len(set(discovery.cluster(points, 2))) == min(size, 2)
+    assert len(set(discovery.cluster(points, 9))) == size
+
+
+def test_a_common_class_stays_whole_beside_rare_ones():
+    points, truth = make_blobs([400, 100, 30, 20, 15], 32, cluster_std=4, random_state=0)
+    assert adjusted_rand_score(truth, discovery.cluster(unit(points))) == 1
+
+
+@pytest.mark.parametrize("count", [None, 5])
+def test_texts_that_the_encoder_cannot_tell_apart_stay_together(count):
+    points = np.eye(2, dtype=np.float32)[[0, 1] * 20]
+    assert adjusted_rand_score([0, 1] * 20, discovery.cluster(points, count)) == 1
+    assert set(discovery.cluster(points[::2], count)) == {0}
 
 
 def test_groups_are_described_and_their_labels_teach_a_new_detector(

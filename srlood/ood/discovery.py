@@ -4,28 +4,31 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.cluster import AgglomerativeClustering, KMeans
-from sklearn.metrics import pairwise_distances, silhouette_score
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.sparse import csr_array
+from sklearn.cluster import KMeans
+from sklearn.metrics import silhouette_score
+from sklearn.metrics.pairwise import cosine_distances
 
 from srlood.errors import InputError
 from srlood.files.candidates import SCHEMA
 from srlood.files.tables import in_chunks
 from srlood.ood.detector import Detector
 from srlood.ood.model.features import unit
+from srlood.ood.scoring.neighbours import nearest
 from srlood.text import Label, checked_column, duplicate_key, is_blank, quoted
 
 MAX_REJECTED = 200_000  # distinct texts
 SHOWN = 3  # verbs, phrases and examples of a group
 PARSED = 50  # of a group's most typical texts, for its phrases
-TREE_POINTS = 3000  # Ward's method takes their square in time and memory
+TREE_POINTS = 3000  # the tree takes their square in time and memory
 MOST_GROUPS = 200
-LEAST_MEAN_SIZE = 12  # below it, the silhouette rises again, on clumps of paraphrases
-FEW_GROUPS = 10  # that many may be smaller
+SMOOTHING_STEPS = 6
+ONE_SIDED_WEIGHT = 0.1  # a link that only one of two texts makes often crosses classes
 COUNTS_TRIED = 25
 _EMPTY = re.compile(
     r"i|me|you|it|we|they|them|this|that|there|what|which|who|one|['’]\w+"
@@ -108,30 +111,36 @@ def discover(detector: Detector, texts: Iterable[str], groups: int | None = None
 
 
 def cluster(points: np.ndarray, count: int | None = None) -> np.ndarray:
-    """Each point's group. Ward's tree of a sample is cut where the silhouette is best, or into
-    `count`, and its groups then start k-means on all the points."""
+    """Each point's group; the points have unit rows. The tree of a smoothed sample is cut where the
+    silhouette is best, or into `count`, and its groups then start k-means on all the points."""
     sample = points[np.random.default_rng(0).permutation(len(points))[:TREE_POINTS]]
-    most = min(MOST_GROUPS, max(len(sample) // LEAST_MEAN_SIZE, FEW_GROUPS), len(sample) // 3)
-    if (min(count, len(sample)) if count else most) < 2:
+    most = min(count, len(sample)) if count else min(MOST_GROUPS, len(sample) // 3)
+    if most < 2:
         return np.zeros(len(points), int)
-    counts = (
-        [min(count, len(sample))]
-        if count
-        else np.unique(np.geomspace(2, most, COUNTS_TRIED).round())
-    )
-    with TemporaryDirectory() as cache:  # so that the tree is built once
-        cuts = [
-            AgglomerativeClustering(int(n), memory=cache, compute_full_tree=True).fit_predict(
-                sample
-            )
-            for n in counts
-        ]
+    # Not Ward's method, which splits a large class to make its groups alike in size.
+    tree = linkage(_smoothed(sample), "average", "cosine")
+    counts = [most] if count else np.unique(np.geomspace(2, most, COUNTS_TRIED).round())
+    cuts = [cut for n in counts if (cut := fcluster(tree, n, "maxclust")).max() > 1]
+    if not cuts:  # the encoder can't tell the texts apart
+        return np.zeros(len(points), int)
     best = cuts[0]
-    if len(cuts) > 1:
-        distances = pairwise_distances(sample)
+    if len(cuts) > 1:  # on the points as they are: smoothing makes every clump look tight
+        distances = cosine_distances(sample)
         best = max(cuts, key=lambda cut: silhouette_score(distances, cut, metric="precomputed"))
     centres = np.stack([sample[best == group].mean(0) for group in np.unique(best)])
     return KMeans(len(centres), init=centres, n_init=1, max_iter=20).fit_predict(points)
+
+
+def _smoothed(points: np.ndarray) -> np.ndarray:
+    """Averaging over the neighbour graph draws a class's wordings together."""
+    rows = nearest(points, points, 1 + max(3, round(len(points) ** 0.5 / 2))).rows
+    starts = np.arange(0, rows.size + 1, rows.shape[1])
+    near = csr_array((np.ones(rows.size), rows.ravel(), starts), (len(points), len(points)))
+    links = near * near.T + ONE_SIDED_WEIGHT * (near + near.T)
+    smoothed = points
+    for _ in range(SMOOTHING_STEPS):
+        smoothed = links @ smoothed / links.sum(1)[:, None]
+    return smoothed + 1e-3 * points  # or texts with the same neighbours could never be parted
 
 
 def _rejected(detector: Detector, texts: Iterable[str]) -> tuple[int, pd.DataFrame]:
