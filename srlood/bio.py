@@ -1,7 +1,7 @@
 """Slots, as BIO tags on the words of a sentence or as spans of a raw text."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from itertools import accumulate, pairwise
 from math import isnan
 from numbers import Integral
@@ -12,8 +12,6 @@ from srlood.text import as_texts, is_blank, quoted
 
 TAG = re.compile(r"O|([BIESLU])-(\S(?:.*\S)?)", re.IGNORECASE)
 _AS_BIO = {"E": "I", "L": "I", "S": "B", "U": "B"}  # BIOES and BILOU say nothing more
-
-Spans = set[tuple[int, str, int, int]]  # sentence, type, start, end
 
 
 class Slot(NamedTuple):
@@ -30,6 +28,15 @@ class Example(NamedTuple):
 class Sentence(NamedTuple):
     words: list[str]
     tags: list[str]
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.words)
+
+    def with_word(self, word: str, place: int) -> "Sentence":
+        """One more, outside any slot."""
+        words, tags = self
+        return Sentence([*words[:place], word, *words[place:]], [*tags[:place], "O", *tags[place:]])
 
     def refilled(self, slot: Slot, value: list[str]) -> "Sentence":
         tags = [f"B-{slot.type}"] + [f"I-{slot.type}"] * (len(value) - 1)
@@ -59,7 +66,7 @@ def word_spans(words: Sequence[str]) -> list[tuple[int, int]]:
 def as_example(sentence: Sentence) -> Example:
     spans = word_spans(sentence.words)
     slots = [Slot(s.type, spans[s.start][0], spans[s.end - 1][1]) for s in slots_of(sentence.tags)]
-    return Example(" ".join(sentence.words), slots)
+    return Example(sentence.text, slots)
 
 
 def tags_of(spans: Sequence[tuple[int, int]], slots: Iterable[Slot]) -> list[str]:
@@ -80,16 +87,8 @@ def reopened(tags: Sequence[str]) -> list[str]:
     return [openings.get(place, tag) for place, tag in enumerate(tags)]
 
 
-def slot_types(sentences: Iterable[Sentence]) -> list[str]:
-    return sorted({tag[2:] for sentence in sentences for tag in sentence.tags if tag != "O"})
-
-
-def spans_of(tags: Iterable[Sequence[str]]) -> Spans:
-    return {(row, *slot) for row, sentence in enumerate(tags) for slot in slots_of(sentence)}
-
-
-def of_types(spans: Spans, types: Collection[str]) -> Spans:
-    return {span for span in spans if span[1] in types}
+def slot_types(examples: Iterable[Example]) -> list[str]:
+    return sorted({slot.type for example in examples for slot in example.slots})
 
 
 def span_f1(found: Set[Any], wanted: Set[Any]) -> float:

@@ -20,12 +20,13 @@ from srlood.cli.options import (
     Validation,
     check_output,
     given,
+    texts_in,
 )
 
 app = typer.Typer(help="Slot filling that survives typos.", no_args_is_help=True)
 
 Tagger = Annotated[Path, Argument(metavar="DIR", help="A saved slot tagger.")]
-Tagged = Annotated[Path, Argument(help="CoNLL columns, or .jsonl with words and tags.")]
+Tagged = Annotated[Path, Argument(help="CoNLL, JSON Lines, Rasa YAML, or a seq.in folder.")]
 
 
 @app.command()
@@ -48,7 +49,7 @@ def fit(
     device: Device = "auto",
 ) -> None:
     """Train a slot tagger."""
-    from srlood.files.slot_files import read_words_and_tags
+    from srlood.files.examples import read_slot_examples
     from srlood.persistence import SLOT_TAGGER
     from srlood.slots.tagger import SlotTagger
 
@@ -56,8 +57,9 @@ def fit(
     options = given(encoder=encoder, method=method, epochs=epochs, batch_size=batch_size, seed=seed)
     options |= given(backbone=backbone, vectors=vectors, infiller=infiller, device=device)
     tagger = SlotTagger(**options)
-    held_out = read_words_and_tags(validation) if validation else None
-    tagger.fit(*read_words_and_tags(train), held_out).save(out)
+    texts, slots, synonyms = read_slot_examples(train)
+    held_out = read_slot_examples(validation)[:2] if validation else None
+    tagger.fit_texts(texts, slots, synonyms=synonyms, validation=held_out).save(out)
     typer.echo(f"saved a tagger of {len(tagger.types)} slot types in {out}", err=True)
 
 
@@ -72,11 +74,12 @@ def predict(
 ) -> None:
     """Find the slots in raw texts."""
     from srlood.files.rowwise import TextFile
-    from srlood.slots.tagger import SCHEMA, SlotTagger
+    from srlood.slots.tagger import SlotTagger
 
     check_output(output, file, model)
     texts = TextFile(file, text_column, keep or ())
-    texts.write_results(partial(map, SlotTagger.load(model, device).predict), SCHEMA, output)
+    tagger = SlotTagger.load(model, device)
+    texts.write_results(partial(map, tagger.predict), tagger.schema(), output)
 
 
 @app.command()
@@ -90,9 +93,30 @@ def evaluate(
     device: Device = "auto",
 ) -> None:
     """Measure a tagger on sentences that it wasn't fitted on, clean and misspelt."""
-    from srlood.files.slot_files import read_words_and_tags
+    from srlood.files.examples import read_slot_examples
     from srlood.slots.tagger import SlotTagger
 
-    words, tags = read_words_and_tags(test)
-    scores = SlotTagger.load(model, device).evaluate(words, tags, open_type or ())
+    texts, slots, _ = read_slot_examples(test)
+    scores = SlotTagger.load(model, device).evaluate_texts(texts, slots, open_type or ())
     typer.echo(json.dumps(scores) if as_json else repr(scores))
+
+
+@app.command()
+def export(
+    model: Tagger,
+    out: Annotated[Path, Option(help="The folder to save the export in.")],
+    known: Annotated[
+        list[Path] | None, Option(help="Typical texts, to make and check int8 with. Repeatable.")
+    ] = None,
+    text_column: TextColumn = "text",
+) -> None:
+    """Save a tagger that runs on ONNX Runtime, without torch."""
+    from srlood.deploy.slots import export_tagger
+    from srlood.persistence import SLOT_TAGGER
+    from srlood.slots.tagger import SlotTagger
+
+    check_output(out, model)
+    SLOT_TAGGER.check_replaceable(out)
+    texts = texts_in(known, text_column)
+    export_tagger(SlotTagger.load(model, "cpu"), texts, int8=bool(known)).save(out)
+    typer.echo(f"saved the export in {out}", err=True)

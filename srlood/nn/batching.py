@@ -36,13 +36,15 @@ class Ragged:
         return padded
 
 
-def training_batches(lengths: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+def training_batches(
+    lengths: np.ndarray, size: int, rng: np.random.Generator, blur: float = 0.15
+) -> np.ndarray:
     """Equal batches of at most `size` row numbers: every row, and a few twice to fill them."""
     count = -(-len(lengths) // size)
     size = -(-len(lengths) // count)
     rows = np.resize(rng.permutation(len(lengths)), count * size)
     # The noise gives a text new batch-mates, of any class, in every epoch.
-    noisy_lengths = lengths[rows] * rng.uniform(0.85, 1.15, len(rows))
+    noisy_lengths = lengths[rows] * rng.uniform(1 - blur, 1 + blur, len(rows))
     return rng.permutation(rows[noisy_lengths.argsort()].reshape(-1, size))
 
 

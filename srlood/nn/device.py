@@ -143,6 +143,23 @@ def speed_up_inference(model: torch.nn.Module) -> None:
                 module.__class__ = _OneDnnLinear
 
 
+class _ByteDropout(torch.nn.Dropout):
+    """On a CPU, torch draws a random number for each value, which takes a tenth of a step."""
+
+    def forward(self, states: torch.Tensor) -> torch.Tensor:
+        if not (self.training and states.is_cpu and 0 < (dropped := round(256 * self.p)) < 256):
+            return super().forward(states)
+        draws = torch.empty(-(-states.numel() // 8), dtype=torch.int64).random_(-(2**63), None)
+        kept = draws.view(torch.uint8)[: states.numel()].view(states.shape).ge_(dropped)
+        return states * kept.to(states.dtype).mul_(256 / (256 - dropped))
+
+
+def speed_up_dropout(model: torch.nn.Module) -> None:
+    for module in model.modules():
+        if type(module) is torch.nn.Dropout:
+            module.__class__ = _ByteDropout
+
+
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Fix torch's random numbers for a while, and then give the caller's own back.

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -39,10 +40,12 @@ class Task:
     model: nn.Module
     encoder: PreTrainedModel | None  # the part of `model` that learns at the lower rate
     lengths: np.ndarray  # of the training examples
-    collate: Callable[[np.ndarray], Any]  # row numbers -> a batch: a NamedTuple of tensors
+    collate: Callable[[Any], Any]  # row numbers -> a batch: a NamedTuple of tensors
     loss: Callable[[Any], Tensor]  # of a batch
-    validate: Callable[[], float]  # in percent; higher is better
+    validate: Callable[[], float] | None  # in percent, higher is better; None keeps the last epoch
     metric: str = "accuracy"
+    # Draws an epoch's batches itself, in whatever form `collate` takes.
+    batches: Callable[[np.random.Generator], Any] | None = None
 
 
 @memory_advice()
@@ -56,6 +59,8 @@ def train(task: Task, config: TrainConfig, checkpoint: Path | None = None) -> li
     optimizer = _optimizer(task, config)
     peak_rates = [group["lr"] for group in optimizer.param_groups]
     epochs = config.epochs_for(len(task.lengths))
+
+    draw_batches = task.batches or partial(training_batches, task.lengths, config.batch_size)
 
     scores: list[float] = []
     best: dict[str, Tensor] = {}
@@ -86,7 +91,7 @@ def train(task: Task, config: TrainConfig, checkpoint: Path | None = None) -> li
     for epoch in range(len(scores), epochs):
         # Seeded by the epoch, so that a resumed run equals an uninterrupted one.
         rng = np.random.default_rng([config.seed, epoch])
-        batches = training_batches(task.lengths, config.batch_size, rng)
+        batches = draw_batches(rng)
         title = f"epoch {epoch + 1}/{epochs}"
         total.zero_()
         model.train()
@@ -104,15 +109,10 @@ def train(task: Task, config: TrainConfig, checkpoint: Path | None = None) -> li
 
         model.eval()
         with torch.no_grad(), mixed_precision(device, config.bf16):
-            scores.append(task.validate())
-        log.info(
-            "%s: loss %.3f, validation %s %.1f%%",
-            title,
-            total / len(batches),
-            task.metric,
-            scores[-1],
-        )
-        if scores[-1] == max(scores):
+            scores.append(task.validate() if task.validate else 0.0)
+        verdict = f", validation {task.metric} {scores[-1]:.1f}%" if task.validate else ""
+        log.info("%s: loss %.3f%s", title, total / len(batches), verdict)
+        if task.validate and scores[-1] == max(scores):
             best = {name: p.detach().to("cpu", copy=True) for name, p in weights.items()}
         if checkpoint and len(scores) < epochs:
             state = {"weights": weights, "optimizer": optimizer.state_dict()}

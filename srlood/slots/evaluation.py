@@ -1,17 +1,22 @@
 """A tagger's figures: on clean sentences, on open-vocabulary slots, and under noise."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from itertools import accumulate, pairwise
 from random import Random
 from statistics import fmean
 from typing import Any
 
-from srlood.bio import Sentence, of_types, span_f1, spans_of
-from srlood.evaluation import Evaluation
-from srlood.slots.model.augmentation import alphabet_of, sample_share, synthetic
-from srlood.slots.text import plain
+import numpy as np
 
-Tagger = Callable[[list[list[str]]], list[list[str]]]
+from srlood.bio import Example, Slot, checked_examples, span_f1
+from srlood.evaluation import Evaluation
+from srlood.slots.finder import Found, as_slots
+from srlood.slots.model.augmentation import alphabet_of, sample_share, synthetic
+from srlood.slots.text import folded
+
+Tagger = Callable[[list[str]], list[Found]]
+Noise = Callable[[list[str], Random], list[str]]
 
 DRAWS = 5  # of each noise, the same for every model
 SOUND_ALIKE_RATE = 0.3
@@ -20,6 +25,7 @@ MEANINGS = {
     "f1": "slots right in type and both ends",
     "precision": "found slots that are right",
     "recall": "true slots that are found",
+    "whole_sentences": "sentences with every slot right",
     "f1_ov": "F1 of the open-vocabulary types",
     "f1_noise": "F1 when a tenth of the characters are corrupted",
     "f1_unseen_noise": "F1 when words are spelt by ear, which training never shows",
@@ -48,42 +54,80 @@ class SlotEvaluation(Evaluation):
         return "\n".join(lines)
 
 
-def measure(tag: Tagger, test: list[Sentence], open_types: Collection[str] = ()) -> dict[str, Any]:
-    words, tags = [list(map(plain, s.words)) for s in test], [s.tags for s in test]
-    scores = clean_scores(tag(words), tags, open_types)
-    gold, alphabet = spans_of(tags), alphabet_of(words)
-    noises: dict[str, Callable[[list[str], Random], list[str]]] = {
-        "f1_noise": lambda sentence, rng: synthetic(sentence, alphabet, rng),
-        "f1_unseen_noise": sound_alike,
-    }
-    for name, corrupt in noises.items():
-        draws = (
-            [corrupt(sentence, rng) for sentence in words] for rng in map(Random, range(DRAWS))
-        )
-        scores[name] = fmean(span_f1(spans_of(tag(noisy)), gold) for noisy in draws)
+def measure(find: Tagger, test: list[Example], open_types: Collection[str] = ()) -> dict[str, Any]:
+    def scores_on(examples: list[Example]) -> dict[str, Any]:
+        found = list(map(as_slots, find([example.text for example in examples])))
+        return clean_scores(found, [example.slots for example in examples], open_types)
+
+    scores = scores_on(test)
+    for name, noise in (("f1_noise", character_noise(test)), ("f1_unseen_noise", sound_alike)):
+        scores[name] = fmean(scores_on(noisy)["f1"] for noisy in noisy_draws(test, noise))
     figures = {name: round(scores[name], 2) for name in MEANINGS if name in scores}
     return figures | {"sentences": len(test), "types": scores["types"]}
 
 
+def slot_counts(texts: list[str], found: list[Found], slots: Any) -> np.ndarray:
+    """(texts, 3): how many slots are right, found and true. `slots` are a user's true ones."""
+    counts = []
+    for ours, example in zip(found, checked_examples(texts, slots, "test"), strict=True):
+        first, second = (
+            {slot._replace(type=slot.type.casefold()) for slot in side}
+            for side in (as_slots(ours), example.slots)
+        )
+        counts.append((len(first & second), len(first), len(second)))
+    return np.array(counts, np.int64).reshape(-1, 3)
+
+
 def clean_scores(
-    found: list[list[str]], wanted: list[list[str]], open_types: Collection[str] = ()
+    found: list[list[Slot]], wanted: list[list[Slot]], open_types: Collection[str] = ()
 ) -> dict[str, Any]:
-    ours, gold = spans_of(found), spans_of(wanted)
+    ours, gold = (
+        {(slot, row) for row, slots in enumerate(side) for slot in slots}
+        for side in (found, wanted)
+    )
+
+    def of_types(types: Collection[str]) -> list[set[tuple[Slot, int]]]:
+        return [{span for span in side if span[0].type in types} for side in (ours, gold)]
+
     scores: dict[str, Any] = {
         "f1": span_f1(ours, gold),
         "precision": 100 * len(ours & gold) / max(1, len(ours)),
         "recall": 100 * len(ours & gold) / max(1, len(gold)),
+        "whole_sentences": 100 - 100 * len({row for _, row in ours ^ gold}) / len(wanted),
     }
     if open_types:
-        scores["f1_ov"] = span_f1(of_types(ours, open_types), of_types(gold, open_types))
+        scores["f1_ov"] = span_f1(*of_types(open_types))
     scores["types"] = {}
-    for name in sorted({span[1] for span in ours | gold}):
-        its_ours, its_gold = of_types(ours, [name]), of_types(gold, [name])
+    for name in sorted({slot.type for slot, _ in ours | gold}):
+        its_ours, its_gold = of_types([name])
         scores["types"][name] = {
             "f1": round(span_f1(its_ours, its_gold), 2),
             "slots": len(its_gold),
         }
     return scores
+
+
+def character_noise(examples: list[Example]) -> Noise:
+    alphabet = alphabet_of([[folded(example.text)] for example in examples])
+    return lambda words, rng: synthetic(words, alphabet, rng)
+
+
+def noisy_draws(examples: list[Example], noise: Noise) -> Iterator[list[Example]]:
+    for rng in map(Random, range(DRAWS)):
+        yield [misspelt(example, noise, rng) for example in examples]
+
+
+def misspelt(example: Example, noise: Noise, rng: Random) -> Example:
+    """With noise in its words, and its slots moved along. No tagger's splitting is involved."""
+    text, slots = example
+    places = {0, len(text), *(end for slot in slots for end in (slot.start, slot.end))}
+    ends = sorted(places.union(*(gap.span() for gap in re.finditer(r"\s+", text))))
+    parts = [folded(text[start:end]) for start, end in pairwise(ends)]
+    words = [number for number, part in enumerate(parts) if any(map(str.isalnum, part))]
+    for number, word in zip(words, noise([parts[n] for n in words], rng), strict=True):
+        parts[number] = word
+    moved = dict(zip(ends, accumulate(map(len, parts), initial=0), strict=True))
+    return Example("".join(parts), [Slot(s.type, moved[s.start], moved[s.end]) for s in slots])
 
 
 def sound_alike(words: list[str], rng: Random) -> list[str]:

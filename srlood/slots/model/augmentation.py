@@ -10,10 +10,13 @@ from string import ascii_lowercase
 
 from srlood.bio import Sentence, slots_of
 from srlood.slots.settings import METHODS, SlotSettings
+from srlood.slots.text import comma_types, is_mark
 
 Edit = Callable[[list[str], int, Random], None]  # changes the characters at one place
 
 SYNTHETIC_LEVEL = 0.1
+LIST_RATE = 0.08  # of variants: a slot is followed by a comma and another of its type
+MARK_RATE = 0.2  # of variants: a slot has a mark beside it that is no part of it
 
 _KEYS = {
     key: (row, column + row / 2)  # each row of a keyboard is shifted against the one above
@@ -121,6 +124,8 @@ class Variants:
         for words, tags in sentences:
             for slot in slots_of(tags):
                 self.values[slot.type].append(words[slot.start : slot.end])
+        self.comma_types = comma_types(sentences)
+        self.marks = sorted(filter(is_mark, {word for words, _ in sentences for word in words}))
 
     def draw(self, rows: list[int], rng: Random) -> list[Sentence]:
         """The originals, then each word-level variant of them, then the slot-level one."""
@@ -140,4 +145,18 @@ class Variants:
         for slot in reversed(slots_of(sentence.tags)):
             if rng.random() < self.settings.swap_rate:
                 sentence = sentence.refilled(slot, rng.choice(self.values[slot.type]))
-        return sentence
+        return self._punctuated(sentence, rng)
+
+    def _punctuated(self, sentence: Sentence, rng: Random) -> Sentence:
+        """Training texts are mostly tidier than real ones, and many have no comma at all."""
+        draw, slots = rng.random(), slots_of(sentence.tags)
+        if not slots or draw >= LIST_RATE + MARK_RATE:
+            return sentence
+        slot = rng.choice(slots)
+        if draw < MARK_RATE:
+            mark = rng.choice([",", rng.choice(self.marks or [","])])
+            return sentence.with_word(mark, rng.choice([slot.start, slot.end]))
+        if slot.type in self.comma_types:
+            return sentence
+        after = slot._replace(start=slot.end)
+        return sentence.refilled(after, rng.choice(self.values[slot.type])).with_word(",", slot.end)

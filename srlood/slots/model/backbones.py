@@ -1,7 +1,6 @@
 """From words to a state for each: a pretrained transformer, over word pieces or whole words."""
 
 from abc import ABC, abstractmethod
-from functools import lru_cache, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,8 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import PreTrainedModel
 
-from srlood.errors import InputError
-from srlood.nn.batching import Ragged
+from srlood.nn.device import speed_up_dropout
 from srlood.nn.encoders import (
     architecture_files,
     load_architecture,
@@ -21,13 +19,9 @@ from srlood.nn.encoders import (
 )
 from srlood.nn.words import MAX_PIECES, WordPieces
 from srlood.slots.settings import SlotSettings
+from srlood.slots.word_ids import BUCKETS, PIECES, WordIds
 
-PIECES_PER_WORD = 8
-WORDS_REMEMBERED = 50_000
-CHARACTERS = 16  # read of a word, with the spaces that mark its ends
-BUCKETS = 8192
 GRAM_WIDTH = 128
-SHAPES = ((0,), (0, 1), (0, 2), (0, 1, 2))  # an n-gram's places; (0, 2) steps over a typo
 
 
 class Backbone(nn.Module, ABC):
@@ -82,6 +76,7 @@ class _Pretrained(Backbone):
         self.encoder, self.tokenizer = encoder, tokenizer
         self.width = encoder.config.hidden_size
         self.dropout = nn.Dropout(0.1)
+        speed_up_dropout(self)
 
     @classmethod
     def untrained(cls, settings: SlotSettings, sentences: list[list[str]]) -> Self:
@@ -128,8 +123,8 @@ class Transformer(_Pretrained):
 
 
 class CompactInputs(NamedTuple):
-    ids: Tensor  # (sentences, words + 2, PIECES_PER_WORD), with -1 for padding
-    characters: Tensor  # (sentences, words, CHARACTERS)
+    ids: Tensor  # (sentences, words + 2, pieces + n-grams)
+    token_mask: Tensor  # (sentences, words + 2)
     mask: Tensor  # (sentences, words)
 
 
@@ -143,52 +138,33 @@ class Compact(_Pretrained):
     def __init__(self, encoder: PreTrainedModel, tokenizer: Tokenizer) -> None:
         super().__init__(encoder, tokenizer)
         self.grams = Grams(encoder.get_input_embeddings().requires_grad_(False).embedding_dim)
-        self.ends = tokenizer.encode("").ids  # [CLS] and [SEP]
-        if len(self.ends) != 2:
-            raise InputError("this encoder marks no start and end of a text: choose one like BERT")
-        self._pieces = lru_cache(WORDS_REMEMBERED)(partial(_pieces, tokenizer))
+        self.word_ids = WordIds(tokenizer)
 
     def inputs(self, sentences: list[list[str]]) -> CompactInputs:
-        start, end = map(_padded, ([self.ends[0]], [self.ends[1]]))
-        pieces = Ragged.of([[start, *map(self._pieces, words), end] for words in sentences])
-        rows = np.arange(len(sentences))
-        ids, mask = pieces.padded(rows, fill=-1), pieces.mask(rows)[:, 2:]
-        return CompactInputs(
-            torch.from_numpy(ids), character_codes(sentences), torch.from_numpy(mask)
-        )
+        ids, mask = map(torch.from_numpy, self.word_ids(sentences))
+        return CompactInputs(ids, mask, mask[:, 2:])
 
     def embed(self, inputs: CompactInputs) -> Tensor:
-        ids = inputs.ids
-        table, real = self.encoder.get_input_embeddings().weight, (ids >= 0).flatten(0, 1).float()
+        ids, table = inputs.ids.flatten(0, 1), self.encoder.get_input_embeddings().weight
+        real = (ids[:, :PIECES] >= 0).float()
         weights = real / real.sum(1, keepdim=True).clamp(min=1).sqrt()  # keeps the usual length
-        bags = ids.flatten(0, 1).clamp(min=0)
-        words = F.embedding_bag(bags, table, mode="sum", per_sample_weights=weights)
-        return words.unflatten(0, ids.shape[:2]) + F.pad(
-            self.grams(inputs.characters), (0, 0, 1, 1)
-        )
+        words = _weighted_sums(table, ids[:, :PIECES].clamp(min=0), weights)
+        return (words + self.grams(ids[:, PIECES:])).unflatten(0, inputs.ids.shape[:2])
 
     def spread(self, chosen: Tensor, inputs: CompactInputs) -> Tensor:
         return F.pad(chosen, (1, 1))
 
     def forward(self, embedded: Tensor, inputs: CompactInputs) -> Tensor:
-        mask = F.pad(inputs.mask, (2, 0), value=True)
-        states = self.encoder(inputs_embeds=embedded, attention_mask=mask).last_hidden_state
-        return self.dropout(states[:, 1:-1])
+        return self.dropout(self.token_states(embedded, inputs.token_mask)[:, 1:-1])
+
+    def token_states(self, embedded: Tensor, mask: Tensor) -> Tensor:
+        return self.encoder(inputs_embeds=embedded, attention_mask=mask).last_hidden_state
 
 
-def _padded(ids: list[int]) -> list[int]:
-    return (ids + [-1] * PIECES_PER_WORD)[:PIECES_PER_WORD]
-
-
-def _pieces(tokenizer: Tokenizer, word: str) -> list[int]:
-    return _padded(tokenizer.encode(f" {word}", add_special_tokens=False).ids)
-
-
-def character_codes(sentences: list[list[str]]) -> Tensor:
-    """(sentences, words, CHARACTERS) code points, with zeros for padding."""
-    width = max(map(len, sentences))
-    rows = [[f" {word} " for word in words] + [""] * (width - len(words)) for words in sentences]
-    return torch.from_numpy(np.array(rows, f"U{CHARACTERS}")[..., None].view(np.int32)).long()
+def _weighted_sums(table: Tensor, ids: Tensor, weights: Tensor) -> Tensor:
+    if torch.compiler.is_exporting():  # ONNX has no embedding bag, and would get a slow loop
+        return (weights[:, None] @ F.embedding(ids, table))[:, 0]
+    return F.embedding_bag(ids, table, mode="sum", per_sample_weights=weights)
 
 
 class Grams(nn.Module):
@@ -196,19 +172,12 @@ class Grams(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.grams = nn.EmbeddingBag(BUCKETS + 1, GRAM_WIDTH, padding_idx=BUCKETS)
+        self.grams = nn.Embedding(BUCKETS + 1, GRAM_WIDTH)  # the last row is for padding
         self.project = nn.Linear(GRAM_WIDTH, width, bias=False)
         nn.init.normal_(self.grams.weight, std=0.02)  # faint beside the pretrained embeddings
 
-    def forward(self, codes: Tensor) -> Tensor:
-        """(sentences, words, CHARACTERS) -> (sentences, words, width)"""
-        grams = []
-        for number, places in enumerate(SHAPES):
-            hashed = torch.full_like(codes[..., places[-1] :], number + 1)
-            for place in places:
-                hashed = (
-                    hashed * 1_000_003 + codes[..., place:][..., : hashed.shape[2]]
-                ) % 2147483647
-            grams.append(torch.where(codes[..., places[-1] :] > 0, hashed % BUCKETS, BUCKETS))
-        bags = self.grams(torch.cat(grams, 2).flatten(0, 1))
-        return self.project(bags).unflatten(0, codes.shape[:2])
+    def forward(self, ids: Tensor) -> Tensor:
+        """(words, n-grams) -> (words, width)"""
+        real = (ids < BUCKETS).float()
+        weights = real / real.sum(1, keepdim=True).clamp(min=1)
+        return self.project(_weighted_sums(self.grams.weight, ids, weights))

@@ -30,8 +30,8 @@ def total_loss(model: SlotModel, batch: SlotBatch) -> Tensor:
     versions = 1 + len(method.noises) + method.infill
     embedded = model.backbone.embed(inputs)
     scores, states = model(embedded, inputs)
-    losses = model.crf.loss(scores, batch.tags, mask).view(versions, -1)
-    loss = (losses if settings.tag_variants and not method.stability else losses[0]).mean()
+    losses, sentences = model.crf.loss(scores, batch.tags, mask), len(mask) // versions
+    loss = (losses if settings.tag_variants and not method.stability else losses[:sentences]).mean()
 
     if method.stability:
         from srlood.slots.baselines.losses import stability_loss
@@ -39,7 +39,7 @@ def total_loss(model: SlotModel, batch: SlotBatch) -> Tensor:
         clean, noisy = scores.chunk(2)
         loss = loss + stability_loss(clean, noisy, mask[: len(clean)])
     if method.contrast:
-        pooled = unit_mean(states, mask).view(versions, losses.shape[1], -1)
+        pooled = unit_mean(states, mask).view(versions, sentences, -1)
         if method.noises:
             spellings = pooled[: 1 + len(method.noises)]
             loss = loss + settings.alpha * word_level_loss(spellings, settings.word_temperature)
