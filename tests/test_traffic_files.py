@@ -79,7 +79,11 @@ def test_guesses_are_not_labels(tmp_path, caplog):
 
 @pytest.mark.parametrize(
     ("content", "column", "message"),
-    [("text\na\n", "topic", "no column 'topic'"), ("text,label,Label\na,b,c", "label", "than one")],
+    [
+        ("text\na\n", "topic", "no column 'topic'"),
+        ("text,label,Label\na,b,c", "label", "than one"),
+        ("text,suggestion,sample\na,b,chosen.", "label", "must stay"),
+    ],
 )
 def test_a_bad_log_fails_at_once(tmp_path, content, column, message):
     with pytest.raises(InputError, match=message):

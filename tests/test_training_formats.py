@@ -72,7 +72,7 @@ WITHOUT_SLOTS = {
     "choice.jsonl": lines(lambda t, c, _: {"text": t, "accept": [c], "answer": "accept"}),
     "tweets.jsonl": lines(lambda t, c, _: {"text": t, "label": c, "entities": {"urls": [1]}}),
     "fasttext.txt": "__label__007 yes\n__label__travel\tfly to New York, José\nbye __label__travel",
-    "a.train": "\ufeff__label__007 yes\r\n\r\n"
+    "a.train": "\ufeff__label__007\xa0yes\r\n\r\n"
     + "".join(f"__label__travel {text}\r\n" for text in TEXTS[1:]),
     "a.csv": 'id,Sentence,Category\n1,yes,007\n2,"fly to New York, José",travel\n3,bye,travel',
 }
@@ -100,6 +100,9 @@ WITH_SLOTS = {
         )
     ),
     "pairs.json": json.dumps(records(lambda t, c, s: [t, {"entities": s, "cats": {c: True}}])),
+    "floats.jsonl": lines(
+        lambda t, c, s: {"text": t, "label": c, "spans": [[a / 1, str(b), k] for a, b, k in s]}
+    ),
     "spaces.jsonl": lines(
         lambda t, c, s: {"text": t, "label": c, "spans": [[a - 1, b, k] for a, b, k in s]}
     ),
@@ -263,12 +266,15 @@ def span(*spans, text="to New York"):
         ("a.json", '[{"name": "a", "category": "b", "examples": ["c"]}]', "an intent should be"),
         ("a.json", '[{"text": "a", "label": "b"},]', "isn't valid JSON.*line 1"),
         ("a.json", "[]", "no rows"),
+        ("a.json", '[{"text": "a", "label": 1}, {"text": "b", "category": 2}]', "earlier ones"),
         ("a.jsonl", '{"text": "a", "label": ["x", "y"]}', "line 1 has the labels"),
         ("a.jsonl", '{"text": "a", "cats": {"x": 0.6, "y": 0.4}}', "one value"),
         ("a.jsonl", span([3, 12, "city"]), "line 1.*from 3 to 12"),
         ("a.jsonl", span([3, 11, "city"], [7, 11, "name"]), "overlap"),
         ("a.jsonl", span([3, 10, "city"]), "inside a word"),
-        ("a.jsonl", span([3, 11, "city"], ["0", "2", "x"]), "only spans"),
+        ("a.jsonl", span([3, 11, "city"], "York"), "only spans"),
+        ("a.jsonl", span([3, None, "city"]), "whole numbers"),
+        ("a.jsonl", '{"text": "a", "label": [[0, 1, "x"]]}', "srlood slots fit"),
         ("a.jsonl", span([3, 11, "city"]) + "\n" + span("York"), "line 2: 'entities' doesn't"),
         ("a.jsonl", span([3, 7, "city"], text="🙂 Oslo now"), "emoji"),
         ("a.jsonl", span({"start": 0, "end": 2, "label": "x", "text": "New"}), "'to', not 'New'"),

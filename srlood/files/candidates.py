@@ -13,6 +13,7 @@ from srlood.files.fasttext import is_fasttext
 from srlood.files.header import ABSENT, OPTIONAL, OTHER_NAMES, Wanted, column_name
 from srlood.files.output import without_guard
 from srlood.files.tables import read_rows
+from srlood.text import quoted
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +21,7 @@ SCHEMA = pa.schema(
     dict.fromkeys(("text", "label"), pa.string()) | dict.fromkeys(("group", "count"), pa.int64())
 )
 REVIEW_SCHEMA = pa.schema(dict.fromkeys(("text", "label", "suggestion", "sample"), pa.string()))
+SAMPLES = ("random", "chosen")
 _MARKS = ("group", "count", "suggestion", "sample", "p_value", "is_ood", *OTHER_NAMES["label"])
 
 
@@ -58,8 +60,11 @@ def table_rows(path: Path, columns: Wanted) -> Iterator[TableRow]:
         has = {name: cell for name, cell in zip(marks, cells, strict=True) if cell is not ABSENT}
         discovered = "group" in has and "count" in has and label is not ABSENT
         predicted = "p_value" in has and "is_ood" in has
-        sample = column_name(has["sample"]) if "sample" in has else None
-        if is_guarded and (discovered or predicted or sample in ("random", "chosen")):
+        sample = column_name(has.get("sample") or "")
+        reviewed = "suggestion" in has and "sample" in has
+        if reviewed and is_log and sample not in ("", *SAMPLES):
+            raise InputError(f"{path}: `sample` must stay random or chosen, not {quoted(sample)}")
+        if is_guarded and (discovered or predicted or reviewed or sample in SAMPLES):
             text, label = without_guard(text), without_guard(label)
         if is_log and (note := _why_unlabelled(label, predicted, has)):
             label = None

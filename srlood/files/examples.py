@@ -57,7 +57,7 @@ def read_slot_examples(path: Path) -> SlotTexts:
     """No labels are needed. Tagged words become a text with single spaces between them."""
     if (contents := read_unless_table(path, labelled=False)) is None:
         if path.suffix.lower() in json_files.ENDINGS and not has_words_and_tags(path):
-            contents = read_json_examples(path, {"text": "a key named `text`"})
+            contents = read_json_examples(path, {"text": "`text` as its key"})
         else:
             contents = Contents(list(map(tagged_entry, read_sentences(path))), [])
     if not any(entry.slots for entry in contents.entries):

@@ -8,7 +8,7 @@ from pathlib import Path
 from srlood.errors import InputError
 from srlood.files.header import HEADER_WITHIN, Row
 
-_LABEL = re.compile(r"(?<![^ \t\ufeff])__label__([^ \t\n]*)[ \t]*")
+_LABEL = re.compile(r"(?<![^\s\ufeff])__label__(\S*)\s*")
 
 
 def is_fasttext(path: Path) -> bool:

@@ -1,22 +1,24 @@
 """Examples in JSON, with labels and character spans as doccano, spaCy and Prodigy write them."""
 
 import logging
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from srlood.bio import Slot
 from srlood.errors import InputError
 from srlood.files.entries import Contents, Entry, marked_entry
-from srlood.files.header import OTHER_NAMES, Wanted, column_name, picked, positions
-from srlood.files.json_files import json_records
+from srlood.files.header import OTHER_NAMES, Wanted, column_name
+from srlood.files.json_files import KeyPicker, json_records
 from srlood.files.tables import check_one_value, reading
-from srlood.text import as_texts, quoted
+from srlood.text import as_texts, label_key, quoted
 
 log = logging.getLogger(__name__)
 
 EXAMPLE = '{"text": "play jazz", "label": "music", "entities": [[5, 9, "genre"]]}'
 _SPAN_KEYS = ("entities", "ents", "spans", "slots", "mentions")
 _LABEL_KEYS = ("label", "labels")  # doccano puts either spans or classes there
+_TYPE_KEYS = ("label", "entity", "type", "labels")
 _CLASS_KEYS = ("cats", "accept", "labels")
 
 
@@ -29,13 +31,19 @@ class Mark(NamedTuple):
 def read_json_examples(path: Path, columns: Wanted) -> Contents:
     """`columns` names the text and, if it is needed, the label."""
     entries, synonyms, refused, unread, cut = [], [], 0, [], []
+    picker = KeyPicker(columns)
     with reading(path):
         for where, record in json_records(path, EXAMPLE):
             if record.get("answer") in ("reject", "ignore"):  # in Prodigy: the annotation is wrong
                 refused += 1
                 continue
             marks, others = _spans_apart(record, where)
-            text, label = _text_and_label(others, columns, where)
+            try:
+                text, label = _text_and_label(others, picker, where)
+            except InputError as error:
+                if not marks or len(columns) == 1 or "label" in others:
+                    raise
+                raise InputError(f"{error}. Slots alone are for `srlood slots fit`") from None
             unread += [f"{where}: {key!r}" for key in _SPAN_KEYS if others.get(key)]
             if not marks:
                 entries.append(Entry(text, label, None if marks is None else []))
@@ -70,20 +78,28 @@ def one_label(label: Any, where: str) -> Any:
     return label
 
 
-def _mark(span: Any) -> Mark | None:
+def _mark(span: Any, where: str) -> Mark | None:
+    """None for what is no span at all, such as a class's name or a value with no place."""
     match span:
-        case [int(start), int(end), str(kind)]:
-            return Mark(Slot(kind, start, end))
+        case [start, end, str(kind)] if _whole(start) is not None:
+            more = {}
         case (
-            {"start": int(start), "end": int(end)}
-            | {"start_offset": int(start), "end_offset": int(end)}
-            | {"location": [int(start), int(end)]}
-        ):
-            for key in ("label", "entity", "type", "labels"):
-                match span.get(key):
-                    case str(kind) | [str(kind)]:
-                        return Mark(Slot(kind, start, end), span.get("text"), span.get("value"))
-    return None
+            {"start": start, "end": end}
+            | {"start_offset": start, "end_offset": end}
+            | {"location": [start, end]}
+        ) if kinds := [span[key] for key in _TYPE_KEYS if key in span]:
+            kind, more = one_label(kinds[0], where), span
+        case _:
+            return None
+    first, last = _whole(start), _whole(end)
+    if first is None or last is None:
+        raise InputError(f"{where}: a slot's offsets must be whole numbers, not {[start, end]}")
+    return Mark(Slot(kind, first, last), more.get("text"), more.get("value"))
+
+
+def _whole(offset: Any) -> int | None:
+    """3, 3.0 and "3" are the same, as they come from tables with gaps."""
+    return int(digits) if re.fullmatch(r"-?\d{1,18}", digits := label_key(offset)) else None
 
 
 def _spans_apart(record: dict[str, Any], where: str) -> tuple[list[Mark] | None, dict[str, Any]]:
@@ -95,7 +111,7 @@ def _spans_apart(record: dict[str, Any], where: str) -> tuple[list[Mark] | None,
         if name == "spans" and isinstance(value, dict):  # spaCy's groups of spans
             value = [span for group in value.values() if isinstance(group, list) for span in group]
         spans = value if name in _SPAN_KEYS + _LABEL_KEYS and isinstance(value, list) else []
-        marks = list(filter(None, map(_mark, spans)))
+        marks = [mark for span in spans if (mark := _mark(span, where))]
         if marks and len(marks) < len(spans):
             raise InputError(f"{where}: {key!r} should hold only spans, as in {EXAMPLE}")
         if marks or (name in _SPAN_KEYS and value == []):
@@ -105,7 +121,7 @@ def _spans_apart(record: dict[str, Any], where: str) -> tuple[list[Mark] | None,
     return found, others
 
 
-def _text_and_label(record: dict[str, Any], columns: Wanted, where: str) -> tuple[Any, Any]:
+def _text_and_label(record: dict[str, Any], picker: KeyPicker, where: str) -> tuple[Any, Any]:
     names = set(map(column_name, record))
     classes = [record[key] for key in _CLASS_KEYS if key in record]
     if record.get("label") == [] and (classes or names & set(OTHER_NAMES["label"])):  # no spans
@@ -113,7 +129,7 @@ def _text_and_label(record: dict[str, Any], columns: Wanted, where: str) -> tupl
         names.remove("label")
     if classes and not names & {"label", *OTHER_NAMES["label"]}:
         record = record | {"label": next(filter(None, classes), classes[0])}
-    text, *label = picked(list(record.values()), positions(list(record), columns, where))
+    text, *label = picker.cells(record, where)
     check_one_value(text, where)
     return text, one_label(label[0], where) if label else None
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from srlood.errors import InputError
-from srlood.files.header import OTHER_NAMES, column_name
+from srlood.files.header import OTHER_NAMES, Wanted, column_name, picked, positions, to_read
 
 log = logging.getLogger(__name__)
 
@@ -18,6 +18,27 @@ _TEXT_KEYS = {"text", *OTHER_NAMES["text"]}
 _INTENT_KEYS = ("label", *OTHER_NAMES["label"], "name", "tag")
 _EXAMPLES_KEYS = ("examples", "utterances", "sentences", "texts", "patterns")
 _NO_INTENTS = {"train", "labels", "intents", "targets", *_EXAMPLES_KEYS}  # but splits or columns
+
+
+class KeyPicker:
+    """The cells of `columns` in each record of a file, always from the same keys."""
+
+    def __init__(self, columns: Wanted) -> None:
+        self.columns = columns
+        self._keys: list[str] | None = None
+        self._places: list[int | None] = []
+        self._chosen: dict[str, str] = {}
+
+    def cells(self, record: dict[str, Any], where: str) -> list[Any]:
+        if (keys := list(record)) != self._keys:
+            self._keys, self._places = keys, positions(keys, self.columns, where)
+            found = dict(zip(self.columns, picked(keys, self._places), strict=True))
+            # Or a record that lacks its label would be read with its `category`.
+            for column in to_read(self.columns):
+                name = column_name(found[column])
+                if (before := self._chosen.setdefault(column, name)) != name:
+                    raise InputError(f"{where} has {name!r} where earlier ones have {before!r}")
+        return picked(list(record.values()), self._places)
 
 
 def json_records(path: Path, example: str = EXAMPLE) -> Iterator[Record]:

@@ -30,7 +30,7 @@ from srlood.files.header import (
     positions,
     to_read,
 )
-from srlood.files.json_files import json_records
+from srlood.files.json_files import KeyPicker, json_records
 
 ROWS_AT_ONCE = 2048
 SEPARATORS = ",;\t|"
@@ -155,12 +155,9 @@ def _json(path: Path, columns: Wanted) -> Iterator[Row]:
     if first := list(islice(records, ROWS_AT_ONCE if kept else 0)):
         keys = dict.fromkeys(column_name(key) for _, record in first for key in record)
         positions(list(keys), kept, f"{path}, in its first {len(first):,} lines,")
-    wanted = {**columns, **dict.fromkeys(kept, OPTIONAL)}
-    keys_before, places = None, []
+    picker = KeyPicker({**columns, **dict.fromkeys(kept, OPTIONAL)})
     for where, record in chain(first, records):
-        if (names := list(record)) != keys_before:
-            keys_before, places = names, positions(names, wanted, where)
-        cells = picked(list(record.values()), places)
+        cells = picker.cells(record, where)
         for place, option in enumerate(columns.values()):
             if option == KEEP and cells[place] is ABSENT:
                 cells[place] = None
