@@ -1,7 +1,7 @@
 """Slots, as BIO tags on the words of a sentence or as spans of a raw text."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from itertools import accumulate, pairwise
 from math import isnan
 from numbers import Integral
@@ -12,6 +12,8 @@ from srlood.text import as_texts, is_blank, quoted
 
 TAG = re.compile(r"O|([BIESLU])-(\S(?:.*\S)?)", re.IGNORECASE)
 _AS_BIO = {"E": "I", "L": "I", "S": "B", "U": "B"}  # BIOES and BILOU say nothing more
+
+Spans = set[tuple[int, str, int, int]]  # sentence, type, start, end
 
 
 class Slot(NamedTuple):
@@ -89,6 +91,14 @@ def reopened(tags: Sequence[str]) -> list[str]:
 
 def slot_types(examples: Iterable[Example]) -> list[str]:
     return sorted({slot.type for example in examples for slot in example.slots})
+
+
+def spans_of(slots: Iterable[Iterable[Slot]]) -> Spans:
+    return {(row, *slot) for row, its_slots in enumerate(slots) for slot in its_slots}
+
+
+def of_types(spans: Spans, types: Collection[str]) -> Spans:
+    return {span for span in spans if span[1] in types}
 
 
 def span_f1(found: Set[Any], wanted: Set[Any]) -> float:

@@ -9,16 +9,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from seqeval.metrics import classification_report, f1_score, precision_score, recall_score
 
-from srlood.bio import Sentence, Slot, checked_sentence, slots_of
+from srlood.bio import Example, Sentence, Slot, as_example, checked_sentence, slots_of, tags_of
 from srlood.slots.baselines.bilstm import BiLSTM
 from srlood.slots.baselines.losses import stability_loss
-from srlood.slots.evaluation import clean_scores, measure, sound_alike
+from srlood.slots.evaluation import clean_scores, measure, misspelt, slot_counts, sound_alike
 from srlood.slots.infilling.bart import as_value, nucleus_sample
 from srlood.slots.model.augmentation import NEIGHBOURS, Variants, synthetic, typos
 from srlood.slots.model.losses import slot_level_loss, total_loss, word_level_loss
 from srlood.slots.model.network import SlotBatch, SlotModel
 from srlood.slots.settings import METHODS, SlotSettings
-from srlood.slots.text import WINDOW, Splitter, as_learnt
+from srlood.slots.text import WINDOW, as_learnt
 
 quick = settings(max_examples=60, derandomize=True, deadline=None)
 WORDS = st.text("abeoslt019é'&", min_size=1, max_size=9)
@@ -50,7 +50,9 @@ def outline(sentence):
 def test_tags_stay_aligned_in_every_variant(batch, method, seed):
     options = SlotSettings(method=method, backbone="bilstm", vectors="any")
     refilled = [s.refilled(slots_of(s.tags)[0], ["new"]) if slots_of(s.tags) else s for s in batch]
-    drawn = Variants(batch, refilled, options).draw(list(range(len(batch))), Random(seed))
+    variants = Variants(batch, refilled, options)
+    variants.marks = [","]
+    drawn = variants.draw(list(range(len(batch))), Random(seed))
     assert drawn[-len(batch) :] == refilled
     del drawn[-len(batch) :]
     assert drawn[: len(batch)] == batch and len(drawn) == len(batch) * (
@@ -59,6 +61,15 @@ def test_tags_stay_aligned_in_every_variant(batch, method, seed):
     for number, variant in enumerate(drawn):
         original = batch[number % len(batch)]
         assert_well_formed(variant)
+        if number >= len(batch) and METHODS[method].swap and "," in variant.words:
+            place = variant.words.index(",")  # it may bring one more slot of the same type
+            tags = variant.tags[:place] + variant.tags[place + 1 :]
+            listed = [slot for slot in slots_of(tags) if slot.start == place]
+            if len(slots_of(tags)) > len(slots_of(original.tags)):
+                assert tags[place - 1][2:] == listed[0].type
+                del tags[place : listed[0].end]
+            assert variant.tags[place] == "O"
+            variant = Sentence([], tags)
         assert outline(variant) == outline(original)
         assert METHODS[method].swap or variant.tags == original.tags
 
@@ -78,9 +89,11 @@ def test_a_filling_takes_its_slots_place_and_type(sentence, value):
 @given(st.lists(sentences(), min_size=20, max_size=40))
 def test_long_sentences_are_cut_between_slots(parts):
     whole = Sentence(*(sum(column, []) for column in zip(*parts, strict=True)))
-    cut = as_learnt([whole])
+    splitter, cut = as_learnt([example := as_example(whole)])
     assert max(len(part.words) for part in cut) <= WINDOW
-    assert sum((part.tags for part in cut), []) == whole.tags
+    assert sum((part.tags for part in cut), []) == tags_of(
+        splitter.spans(example.text), example.slots
+    )
 
 
 def test_a_filling_must_be_new_and_a_few_plain_words():
@@ -154,7 +167,7 @@ def test_stability_is_the_divergence_from_a_fixed_clean_side():
 def test_f1_matches_seqeval(pairs):
     found, wanted = ([[pair[side] for pair in row] + ["B-a"] for row in pairs] for side in (0, 1))
     ours, by_type = (
-        clean_scores(found, wanted, ["a"]),
+        clean_scores([*map(slots_of, found)], [*map(slots_of, wanted)], ["a"]),
         classification_report(wanted, found, output_dict=True),
     )
     for name, metric in (
@@ -163,30 +176,33 @@ def test_f1_matches_seqeval(pairs):
         ("recall", recall_score),
     ):
         assert ours[name] == pytest.approx(100 * metric(wanted, found))
+    same = [slots_of(one) == slots_of(other) for one, other in zip(found, wanted, strict=True)]
+    assert ours["whole_sentences"] == pytest.approx(100 * sum(same) / len(same))
     assert ours["f1_ov"] == pytest.approx(100 * by_type["a"]["f1-score"])
 
 
 def test_noise_costs_a_lookup_table_what_it_should():
-    def look_up(sentences):
-        return [["B-a" if word == "phone" else "O" for word in words] for words in sentences]
+    def look_up(texts):
+        return [[{"type": "a", "start": 0, "end": 5}] if t == "phone" else [] for t in texts]
 
-    scores = measure(look_up, [Sentence(["phone"], ["B-a"])] * 2000)
+    scores = measure(look_up, [Example("phone", [Slot("a", 0, 5)])] * 2000)
     survivors = (1 - 0.2 / 3) ** 5 * (1 - 0.1 / 3 * 5 / 6) ** 6
     assert (scores["f1"], scores["f1_unseen_noise"]) == (100, 0)
     assert scores["f1_noise"] == pytest.approx(200 * survivors / (1 + survivors), abs=1.5)
 
 
-@pytest.mark.parametrize(
-    ("training", "expected"),
-    [
-        ("plain words $5", "Isn’t John's 9:30 show $1,000 R&B Paris"),
-        ("is n't john 's , $ 5 , 6", "Is n’t John 's 9:30 show $ 1,000 , R&B , Paris"),
-    ],
-)
-def test_raw_text_is_split_like_the_training_words(training, expected):
-    splitter = Splitter.like([Sentence(training.split(), ["O"] * len(training.split()))])
-    text = ' Isn’t John\'s "9:30 show" $1,000,  (R&B),Paris❤️ 🍜?! '
-    assert [text[start:end] for start, end in splitter.spans(text)] == expected.split()
+def test_slots_move_with_their_noisy_words():
+    example = Example("Fly to  New York,(Rome)!", [Slot("a", 8, 16), Slot("b", 18, 22)])
+    text, slots = misspelt(example, lambda words, _: [f"{word}x" for word in words], Random(0))
+    assert text == "flyx tox  newx yorkx,(romex)!"
+    assert [text[slot.start : slot.end] for slot in slots] == ["newx yorkx", "romex"]
+
+
+def test_each_texts_slots_are_counted():
+    city, late = {"type": "city", "start": 0, "end": 4}, {"type": "time", "start": 5, "end": 8}
+    true = [[city | {"type": "City"}, late], [city | {"end": 8}], None]
+    counts = slot_counts(["rome now"] * 3, [[city], [city, late], []], true)
+    assert counts.tolist() == [[1, 1, 2], [0, 2, 1], [0, 0, 0]]
 
 
 @pytest.mark.parametrize(
@@ -198,7 +214,7 @@ def test_each_total_loss_is_the_sum_of_its_parts(method):
     words = [[f"w{row}", f"v{version}"] for version in range(count) for row in range(3)]
     torch.manual_seed(0)
     backbone = BiLSTM.untrained(options, words * 2)
-    model = SlotModel(backbone, ["a"], Splitter([]), options, None).eval()
+    model = SlotModel(backbone, ["a"], options).eval()
     inputs, tags = backbone.inputs(words), torch.tensor([[1, 0]] * len(words))
     embedded = backbone.embed(inputs)
     scores, states = model(embedded, inputs)

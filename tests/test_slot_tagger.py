@@ -1,21 +1,29 @@
 import json
 import pickle
 import shutil
+import subprocess
 import sys
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import torch
 from conftest import ROOT, SAMPLE
 from seqeval.metrics import f1_score
 from sklearn.metrics.pairwise import cosine_similarity
 
+from pipelines.slots.download import split_validation
 from srlood import InputError, SlotTagger
-from srlood.bio import Sentence, Slot
+from srlood.bio import Example, Sentence, Slot
+from srlood.deploy import quantise
+from srlood.deploy import slots as slots_export
+from srlood.deploy.slots import export_tagger
+from srlood.files.examples import read_slot_examples
 from srlood.files.slot_files import read_sentences, read_words_and_tags
 from srlood.settings import TrainConfig
 from srlood.slots.baselines.bilstm import WordVectors
@@ -23,7 +31,6 @@ from srlood.slots.baselines.love import train_imputer
 from srlood.slots.infilling.bart import Bart, adapt, refill
 from srlood.slots.model.backbones import Transformer
 from srlood.slots.settings import METHODS, SlotSettings
-from srlood.slots.splits import split_validation
 from srlood.slots.text import as_learnt
 
 TRAIN, TEST = SAMPLE / "slots/train.conll", SAMPLE / "slots/test.conll"
@@ -83,14 +90,144 @@ def test_a_long_text_is_tagged_to_its_end(tagger):
 def test_a_last_mark_is_never_read(tagger):
     words = ["order", "pad", "thai", "from", "golden", "lotus"]
     assert tagger.tag([[*words, "?", "!"], ["."]]) == [tagger.tag([words])[0] + ["O", "O"], ["O"]]
-    assert as_learnt([Sentence(["a", "."], ["B-x", "O"])]) == [(["a"], ["B-x"])]
+    assert as_learnt([Example("a .", [Slot("x", 0, 1)])])[1] == [(["a"], ["B-x"])]
+
+
+def values(found):
+    return [[slot["text"] for slot in slots] for slots in found]
+
+
+def test_values_keep_their_punctuation_and_end_at_a_comma(encoder):
+    """The training sentences have no comma, and their values have brackets and full stops."""
+    texts, slots, _ = read_slot_examples(ROOT / "tests/cases/punctuated-values.conll")
+    tagger = SlotTagger(encoder=encoder, epochs=60, learning_rate=5e-3).fit_texts(texts, slots)
+    expected = {
+        "a pizza with ham, olives, onions": ["ham", "olives", "onions"],
+        "add ham, bacon please": ["ham", "bacon"],
+        "open https://example.org/a?id=7 now": ["https://example.org/a?id=7"],
+        "print ${total} here": ["${total}"],
+        "ring me on (415) 555-0123 today": ["(415) 555-0123"],
+        "order from Pronto (Downtown) tonight": ["Pronto (Downtown)"],
+        "order from Crust Inc.": ["Crust Inc."],
+        "a pizza with ham.": ["ham"],
+    }
+    assert values(tagger.find(expected.keys())) == list(expected.values())
+
+
+def test_a_comma_lies_inside_only_the_types_that_have_one(tagger):
+    finder = replace(tagger.finder, network=Eager(tagger.finder, "dish"))
+    assert values(finder.find(["rice, soup;tea"])) == [["rice", "soup", "tea"]]
+    assert values(replace(finder, comma_types=["dish"]).find(["rice, soup"])) == [["rice, soup"]]
+
+
+class Eager:
+    """A network that takes a whole text for one slot."""
+
+    device_type = "cpu"
+
+    def __init__(self, finder, slot_type):
+        self.transitions = np.zeros_like(finder.network.transitions)
+        self.word = np.zeros(len(self.transitions), np.float32)
+        self.word[2 * finder.types.index(slot_type) + 1 :][:2] = 5, 9
+
+    def scores(self, sentences):
+        return np.tile(self.word, (len(sentences), max(map(len, sentences)), 1))
+
+
+@pytest.fixture(scope="module")
+def with_intents(encoder):
+    texts = ["fly to NYC", "fly to rome", "play rome", "hello", " "]
+    slots = [
+        [{"type": "city", "start": 7, "end": 10}],
+        [{"type": "city", "start": 6, "end": 11}],
+        [{"type": "film", "start": 5, "end": 9}],
+        None,
+        [],
+    ]
+    tagger = SlotTagger(encoder=encoder, learning_rate=5e-3, head_learning_rate=0.02, epochs=40)
+    return tagger.fit_texts(texts, slots, [1, 1, 2, 3, None], {"nyc": "New York"})
+
+
+def test_an_intent_rules_out_the_types_that_it_never_has(with_intents):
+    def types(intent):
+        return [slot["type"] for slot in with_intents.find(["play rome"], [intent])[0]]
+
+    assert types(2) == types(None) == types("unheard of") == ["film"]
+    assert "film" not in types("1") and types(3) == []
+
+
+def test_synonyms_give_every_slot_a_value_and_survive_saving(with_intents, tmp_path):
+    with_intents.save(tmp_path / "model")
+    loaded, texts = SlotTagger.load(tmp_path / "model"), ["fly to Nyc", "fly to Rome", "play rome"]
+    found = loaded.find(texts, [1, 1, 3])
+    assert [[slot["value"] for slot in slots] for slots in found] == [["New York"], ["Rome"], []]
+    assert pa.array(found, loaded.column_type).to_pylist() == found
+
+
+@pytest.mark.parametrize(
+    ("slots", "options", "message"),
+    [
+        ([[("a", 0, 9)]], {}, "0 <= start < end <= 8"),
+        ([[("a", 2, 2)]], {}, "0 <= start < end"),
+        ([[("a", 0.5, 2)]], {}, "whole numbers"),
+        ([[("a", 3, 4)]], {}, "is blank"),
+        ([[("", 0, 3)]], {}, "must be a name"),
+        ([[("a", 0, 8), ("b", 4, 8)]], {}, "text 1: the slots 'new york' .* overlap"),
+        ([[]], {}, "no text has a slot"),
+        ([[], []], {}, "1 texts but slots for 2"),
+        ([[("a", 0, 3)]], {"intents": []}, "1 texts but 0 intents"),
+        ([[("a", 0, 3)]], {"synonyms": {"NY": "a", "ny": "b"}}, "stands for both"),
+    ],
+)
+def test_bad_spans_are_named(slots, options, message):
+    spans = [[Slot(*slot)._asdict() for slot in row] for row in slots]
+    with pytest.raises(InputError, match=message):
+        SlotTagger().fit_texts(["new york"], spans, **options)
+
+
+def test_an_export_gives_the_same_slots_without_torch(srlood, tagger, tmp_path):
+    texts = [*map(" ".join, read_words_and_tags(TEST)[0]), TEXT, "", "add pad thai, " * 40]
+    tagger.save(tmp_path / "model")
+    srlood("slots", "export", tmp_path / "model", "--out", tmp_path / "export")
+    program = (
+        "import json, sys; sys.modules['torch'] = sys.modules['transformers'] = None; "
+        "import pickle, srlood; tagger = srlood.SlotTagger.load(sys.argv[1]); "
+        "json.dump(pickle.loads(pickle.dumps(tagger)).find(json.load(sys.stdin)), sys.stdout)"
+    )
+    command = [sys.executable, "-c", program, tmp_path / "export"]
+    found = json.loads(subprocess.check_output(command, input=json.dumps(texts).encode()))
+    expected = tagger.find(texts)
+    assert list(map(len, found)) == list(map(len, expected))
+    pd.testing.assert_frame_equal(*(pd.DataFrame(sum(f, [])) for f in (found, expected)), atol=1e-4)
+    again = ["slots", "export", tmp_path / "export", "--out", tmp_path / "again"]
+    assert "an export already" in srlood(*again, status=2)
+
+
+def test_int8_is_kept_only_where_it_keeps_the_slots(tagger, monkeypatch):
+    exact = slots_export._exact(tagger.finder)  # once, since tracing is slow
+    monkeypatch.setattr(slots_export, "_exact", lambda _: exact)
+    texts = list(map(" ".join, WORDS))
+
+    def precision(exported):
+        return exported.to_part().fields["precision"]
+
+    small, unseen = export_tagger(tagger, texts), list(map(" ".join, read_words_and_tags(TEST)[0]))
+    assert precision(small) == "int8" and precision(export_tagger(tagger, texts[:50])) == "fp32"
+    ours, theirs = (values(each.find(unseen)) for each in (small, tagger))
+    assert np.mean([a == b for a, b in zip(ours, theirs, strict=True)]) > 0.97
+    assert ours == [values(small.find([text]))[0] for text in unseen]
+    rounded = quantise.round_weights
+    monkeypatch.setattr(quantise, "round_weights", lambda w, c: rounded(w[::-1], c))
+    assert precision(export_tagger(tagger, texts)) == "fp32"
 
 
 def test_the_papers_transformer_learns_and_survives_saving(encoder, tmp_path):
     options = {"backbone": "transformer", "method": "ovslot", "epsilon": 0.1, "learning_rate": 5e-3}
     SlotTagger(encoder=encoder, epochs=15, **options).fit(WORDS, TAGS).save(tmp_path / "model")
     scores = SlotTagger.load(tmp_path / "model").evaluate(WORDS, TAGS)
-    assert scores["f1"] > 80 and scores["training_sentences"] == 234
+    assert scores["f1"] > 80 and scores["training_sentences"] == len(WORDS)
+    with pytest.raises(InputError, match="default backbone"):
+        export_tagger(SlotTagger.load(tmp_path / "model"))
 
 
 def test_love_puts_a_misspelt_word_near_its_vector(encoder, vectors):
@@ -254,6 +391,18 @@ def test_the_commands_match_python(srlood, encoder, tmp_path):
     assert "f1_noise" in table and table == f"{tagger.evaluate(words, tags)!r}\n"
 
 
+def test_the_commands_read_spans_and_seq_folders(srlood, encoder, tmp_path):
+    (folder := tmp_path / "seq").mkdir()
+    (folder / "seq.in").write_text("send a lamp to Leeds\n")
+    (folder / "seq.out").write_text("O O B-item O B-town\n")
+    record = {"text": "send a lamp to Leeds", "label": [[7, 11, "item"], [15, 20, "town"]]}
+    (spans := tmp_path / "spans.jsonl").write_text(json.dumps(record))
+    for train, test in ((folder, spans), (spans, folder)):
+        srlood("slots", "fit", train, "--out", tmp_path / "t", "--encoder", encoder, "--epochs", 1)
+        scores = json.loads(srlood("slots", "evaluate", tmp_path / "t", test, "--json"))
+        assert {name: t["slots"] for name, t in scores["types"].items()} == {"item": 1, "town": 1}
+
+
 def test_bad_input_is_named_and_loses_nothing(srlood, tagger, saved, tmp_path):
     tagger.save(model := tmp_path / "model")
     (tmp_path / "other.conll").write_text("paris B-city\n")
@@ -262,9 +411,8 @@ def test_bad_input_is_named_and_loses_nothing(srlood, tagger, saved, tmp_path):
     new = ["--out", tmp_path / "new"]
     for arguments, message in [
         (["fit", TRAIN, "--out", saved], "aren't part of a slot tagger"),
-        (["fit", tmp_path / "other.conll", *new], "10 different sentences"),
         (["fit", tmp_path / "cases.conll", *new], "differ only in letter case"),
-        (["fit", tmp_path / "none.conll", *new], "every tag is O"),
+        (["fit", tmp_path / "none.conll", *new], "marks no slots"),
         (["fit", TRAIN, *new, "--validation", TRAIN], "aren't among the training"),
         (["fit", TRAIN, *new, "--method", "love"], "needs the backbone bilstm"),
         (["fit", TRAIN, *new, "--device", "abacus"], "abacus"),
@@ -277,6 +425,8 @@ def test_bad_input_is_named_and_loses_nothing(srlood, tagger, saved, tmp_path):
     (model / "slots/model.safetensors").write_bytes(b"")
     with pytest.raises(InputError, match="damaged"):
         SlotTagger.load(model)
+    with pytest.raises(InputError, match="every tag is O"):
+        SlotTagger().fit([["a"]], [["O"]])
     with pytest.raises(InputError, match="a list of words for each sentence"):
         tagger.tag(["order", "pad", "thai"])
     with pytest.raises(InputError, match="isn't fitted"):

@@ -159,6 +159,11 @@ stages:
       - srlood/slots/baselines
       - srlood/slots/infilling
       - srlood/slots/model
+      - srlood/slots/decoding.py
+      - srlood/slots/finder.py
+      - srlood/slots/format1.py
+      - srlood/slots/onnx_network.py
+      - srlood/slots/word_ids.py
       - srlood/slots/settings.py
       - srlood/slots/splits.py
       - srlood/slots/text.py
@@ -167,7 +172,6 @@ stages:
       - srlood/errors.py
       - srlood/persistence.py
       - srlood/settings.py
-      - srlood/splits.py
       - srlood/text.py
     params:
       - pipelines/slots/params.yaml:
@@ -192,6 +196,11 @@ stages:
       - srlood/slots/evaluation.py
       - srlood/slots/infilling
       - srlood/slots/model
+      - srlood/slots/decoding.py
+      - srlood/slots/finder.py
+      - srlood/slots/format1.py
+      - srlood/slots/onnx_network.py
+      - srlood/slots/word_ids.py
       - srlood/slots/settings.py
       - srlood/slots/splits.py
       - srlood/slots/tagger.py

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from srlood.bio import Example, Slot, checked_examples, span_f1
+from srlood.bio import Example, Slot, checked_examples, of_types, span_f1, spans_of
 from srlood.evaluation import Evaluation
 from srlood.slots.finder import Found, as_slots
 from srlood.slots.model.augmentation import alphabet_of, sample_share, synthetic
@@ -81,25 +81,18 @@ def slot_counts(texts: list[str], found: list[Found], slots: Any) -> np.ndarray:
 def clean_scores(
     found: list[list[Slot]], wanted: list[list[Slot]], open_types: Collection[str] = ()
 ) -> dict[str, Any]:
-    ours, gold = (
-        {(slot, row) for row, slots in enumerate(side) for slot in slots}
-        for side in (found, wanted)
-    )
-
-    def of_types(types: Collection[str]) -> list[set[tuple[Slot, int]]]:
-        return [{span for span in side if span[0].type in types} for side in (ours, gold)]
-
+    ours, gold = spans_of(found), spans_of(wanted)
     scores: dict[str, Any] = {
         "f1": span_f1(ours, gold),
         "precision": 100 * len(ours & gold) / max(1, len(ours)),
         "recall": 100 * len(ours & gold) / max(1, len(gold)),
-        "whole_sentences": 100 - 100 * len({row for _, row in ours ^ gold}) / len(wanted),
+        "whole_sentences": 100 - 100 * len({span[0] for span in ours ^ gold}) / len(wanted),
     }
     if open_types:
-        scores["f1_ov"] = span_f1(*of_types(open_types))
+        scores["f1_ov"] = span_f1(of_types(ours, open_types), of_types(gold, open_types))
     scores["types"] = {}
-    for name in sorted({slot.type for slot, _ in ours | gold}):
-        its_ours, its_gold = of_types([name])
+    for name in sorted({span[1] for span in ours | gold}):
+        its_ours, its_gold = of_types(ours, [name]), of_types(gold, [name])
         scores["types"][name] = {
             "f1": round(span_f1(its_ours, its_gold), 2),
             "slots": len(its_gold),

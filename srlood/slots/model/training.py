@@ -8,11 +8,10 @@ from random import Random
 import numpy as np
 import torch
 
-from srlood.bio import Example, Sentence, slot_types
+from srlood.bio import Example, Sentence, of_types, slot_types, span_f1, spans_of
 from srlood.nn.batching import Ragged, training_batches
 from srlood.nn.device import choose_device, fresh_random, memory_advice, seeded
 from srlood.nn.training import Task, train
-from srlood.slots.evaluation import clean_scores
 from srlood.slots.finder import SlotFinder, as_slots
 from srlood.slots.model.augmentation import Variants
 from srlood.slots.model.backbones import backbone_class
@@ -63,9 +62,12 @@ def train_slots(
         return [[drawn[row] for row in rows] for rows in batches]
 
     def validate() -> float:
-        found = finder().find([example.text for example in data.validation])
-        wanted, open_types = [e.slots for e in data.validation], [*filter(settings.is_open, types)]
-        return clean_scores(list(map(as_slots, found)), wanted, open_types)[settings.choose_by]
+        texts, slots = zip(*data.validation, strict=True)
+        found, wanted = spans_of(map(as_slots, finder().find(texts))), spans_of(slots)
+        if settings.choose_by == "f1_ov":
+            open_types = list(filter(settings.is_open, types))
+            found, wanted = of_types(found, open_types), of_types(wanted, open_types)
+        return span_f1(found, wanted)
 
     lengths, loss = np.array(list(map(len, words))), partial(total_loss, model)
     judge, metric = validate if data.validation else None, settings.choose_by.upper()
