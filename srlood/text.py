@@ -24,9 +24,12 @@ def checked_column(values: Any, name: str) -> Iterable[Any]:
 def _column(values: Any, name: str) -> list[Any]:
     cells = []
     for row, value in enumerate(checked_column(values, name), 1):
-        if not pd.api.types.is_scalar(value) or isinstance(value, bytes):
+        if isinstance(value, str):
+            cells.append(value)
+        elif not pd.api.types.is_scalar(value) or isinstance(value, bytes):
             raise InputError(f"{name}: row {row} holds a {type(value).__name__}, not one value")
-        cells.append(None if pd.isna(value) else value)
+        else:
+            cells.append(None if pd.isna(value) else value)
     return cells
 
 

@@ -4,7 +4,9 @@ ONNX Runtime's own dynamic quantiser takes one scale from the whole batch. Here 
 fixed from sample texts, for each channel, or taken from the token itself.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,17 +14,20 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper, version_converter
 
-from srlood.ood.model.onnx_classifier import cpu_session
+from srlood.nn.runtime import CONTRIB, cpu_session
 
 # What GELU and ReLU give is mostly near 0, with spikes that sample texts don't foretell.
 SPIKY_LOWEST = -0.18
 SPIKY_ZERO = 16  # of 255 levels, those left for GELU's dip to -0.17,
 SPIKY_LEAST_RANGE = 2.6  # which they reach at this range
-SMOOTHING = 0.8  # how far a channel's range moves into the weights (Xiao et al. 2023)
+SMOOTHING = 0.9  # how far a channel's range moves into the weights (Xiao et al. 2023)
 HEADROOM = 1.05
 DAMPING = 0.01
+ROWS_AT_ONCE = 64
+TOKENS_AT_ONCE = 1024  # adding to a covariance costs as much as hundreds of tokens do
+LARGE_TABLE = 2**20  # values; a word table of that size is stored in fp16
+FLOAT = onnx.TensorProto.FLOAT
 OPSET = 18  # from which ReduceMax takes its axes as an input
-CONTRIB = "com.microsoft"  # ONNX Runtime's own operators
 
 
 @dataclass
@@ -52,11 +57,16 @@ def _observe(
     probe.CopyFrom(model)
     probe.graph.output.extend(helper.make_empty_tensor_value_info(name) for name in names)
     session = cpu_session(probe.SerializeToString())
-    seen: dict[str, _Seen] = {}
+    seen: dict[str, _Seen] = defaultdict(_Seen)
+    waiting: dict[str, list[np.ndarray]] = {}
     for batch in batches:
         for name, values in zip(names, session.run(names, batch), strict=True):
             if values.ndim == 3:
-                seen.setdefault(name, _Seen()).add(values.reshape(-1, values.shape[2]))
+                waiting.setdefault(name, []).append(values.reshape(-1, values.shape[2]))
+                if sum(map(len, waiting[name])) >= TOKENS_AT_ONCE:
+                    seen[name].add(np.concatenate(waiting.pop(name)))
+    for name, parts in waiting.items():
+        seen[name].add(np.concatenate(parts))
     return seen
 
 
@@ -65,12 +75,16 @@ def round_weights(weights: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarr
     as far as their inputs are correlated (GPTQ, Frantar et al. 2023)."""
     scales = np.maximum(np.abs(weights).max(0), 1e-12) / 127
     damping = (DAMPING * covariance.diagonal().mean() + 1e-12) * np.eye(len(weights))
-    factor = np.linalg.cholesky(np.linalg.inv(covariance + damping)).astype(np.float32)
-    rounded, errors = np.zeros(weights.shape, np.int8), np.zeros(weights.shape, np.float32)
-    for row in range(len(weights)):
-        wanted = weights[row] - factor[row, :row] @ errors[:row]
-        rounded[row] = np.round(wanted / scales).clip(-127, 127)
-        errors[row] = (wanted - rounded[row] * scales) / factor[row, row]
+    order = covariance.diagonal().argsort()  # those that matter most come last, and go first
+    factor = np.linalg.cholesky((covariance + damping)[np.ix_(order, order)])
+    shares = np.ascontiguousarray((factor / factor.diagonal()).T[::-1, ::-1], np.float32)
+    exact = (weights[order[::-1]] / scales).astype(np.float32)
+    rounded, errors = np.zeros(weights.shape, np.int8), np.zeros_like(exact)
+    for start in range(0, len(exact), ROWS_AT_ONCE):
+        block = slice(start, start + ROWS_AT_ONCE)
+        for row, wanted in enumerate(exact[block] + shares[block, :start] @ errors[:start], start):
+            nearest = np.rint(wanted + shares[row, start:row] @ errors[start:row]).clip(-127, 127)
+            rounded[order[-1 - row]], errors[row] = nearest, exact[row] - nearest
     return rounded, scales
 
 
@@ -112,7 +126,8 @@ class _Rewriter:
             self.add("Max", highest, self.constant(SPIKY_LEAST_RANGE)),
             1 / (255 - SPIKY_ZERO),
         )
-        as_bytes = self.to_bytes(self.add("Div", name, ranges), step, SPIKY_ZERO)
+        scaled = self.add("Mul", name, self.add("Reciprocal", ranges))  # quicker than Div
+        as_bytes = self.to_bytes(scaled, step, SPIKY_ZERO)
         return _Bytes(as_bytes, SPIKY_ZERO, np.full_like(seen.low, step), 0 * seen.low, ranges)
 
     def by_channel(self, name: str, seen: _Seen, weights: list[np.ndarray]) -> _Bytes:
@@ -137,7 +152,7 @@ class _Rewriter:
         inputs = [
             source.name,
             self.constant(rounded, np.int8),
-            self.constant(1),
+            source.ranges or self.constant(1),
             self.constant(scales),
         ]
         inputs += [self.constant(source.zero, np.uint8), self.constant(0, np.int8)]
@@ -145,7 +160,17 @@ class _Rewriter:
             self.add("MatMulIntegerToFloat", *inputs, shift, out=out, domain=CONTRIB)
         else:
             result = self.add("MatMulIntegerToFloat", *inputs, domain=CONTRIB)
-            self.add("Add", self.add("Mul", result, source.ranges), shift, out=out)
+            self.add("Add", result, shift, out=out)  # its own bias would be scaled too
+
+    def is_large_lookup(self, node: onnx.NodeProto) -> bool:
+        table = self.constants.get(node.input[0]) if node.op_type == "Gather" else None
+        return bool(table and table.data_type == FLOAT and np.prod(table.dims) >= LARGE_TABLE)
+
+    def halve(self, lookup: onnx.NodeProto) -> None:
+        """The word table is most of a small encoder's file, and so of the time to load it."""
+        out, lookup.output[0] = lookup.output[0], f"{lookup.output[0]}_fp16"
+        lookup.input[0] = self.constant(self.value(lookup.input[0]), np.float16)
+        self.nodes += [lookup, helper.make_node("Cast", lookup.output, [out], to=FLOAT)]
 
 
 def quantise(model: onnx.ModelProto, batches: Iterable[dict[str, np.ndarray]]) -> onnx.ModelProto:
@@ -165,8 +190,12 @@ def quantise(model: onnx.ModelProto, batches: Iterable[dict[str, np.ndarray]]) -
     for node in graph.node:
         if node.output[0] in replaced:
             continue
-        new.nodes.append(node)
-        if (name := node.output[0]) not in seen:
+        name = node.output[0]
+        if new.is_large_lookup(node):
+            new.halve(deepcopy(node))
+        else:
+            new.nodes.append(node)
+        if name not in seen:
             continue
         weights = [new.value(product.input[1]) for product in products[name]]
         spiky = seen[name].low.min() > SPIKY_LOWEST

@@ -1,12 +1,13 @@
 """Texts to a detector's verdicts, a chunk at a time."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 from srlood.errors import InputError
 from srlood.ood.explain import explanation_types
@@ -21,8 +22,21 @@ Columns = dict[str, list[Any]]  # of plain values, with a row for each text
 
 
 @cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _blas() -> list[LibController]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+@contextmanager
+def _blas_on_one_thread() -> Iterator[None]:
+    """As threadpoolctl's `limit`, which takes ten times as long."""
+    before = [(library, library.num_threads) for library in _blas()]
+    try:
+        for library, _ in before:
+            library.set_num_threads(1)
+        yield
+    finally:
+        for library, threads in before:
+            library.set_num_threads(threads)
 
 
 def predict_columns(
@@ -38,7 +52,7 @@ def predict_columns(
         cut_texts += inputs.cut_texts
         features = classifier.extract(inputs)
         # After small products, idle BLAS threads spin on the cores that the encoder needs.
-        with _blas().limit(limits=1 if len(texts) <= FEW_TEXTS else None):
+        with _blas_on_one_thread() if len(texts) <= FEW_TEXTS else nullcontext():
             probabilities, scores = judgement = decider.judge(features)
         scores[[is_blank(text) for text in texts]] = decider.calibration.scores[-1] + 1
         predicted = probabilities.argmax(1).tolist()

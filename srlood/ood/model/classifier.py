@@ -2,7 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -12,9 +12,8 @@ from tokenizers import Tokenizer
 from tqdm import tqdm
 
 from srlood.errors import extra_needed
-from srlood.nn.batching import inference_batches
 from srlood.ood.model.features import Features
-from srlood.ood.model.inputs import Batch, Inputs, token_limit
+from srlood.ood.model.inputs import Inputs, token_limit
 from srlood.ood.model.settings import ModelSettings
 from srlood.ood.model.tidying import Tidier
 from srlood.persistence import Part
@@ -82,22 +81,18 @@ def load_classifier(part: Part, device: str = "auto") -> Classifier:
     return TorchClassifier.from_part(part, settings, tidier)
 
 
-def in_batches(
-    step: Callable[[Batch], Sequence[np.ndarray]],
-    inputs: Inputs,
-    device_type: str,
-    rows: np.ndarray | None = None,
+def in_order(
+    batches: Sequence[np.ndarray], outputs: Iterator[Sequence[np.ndarray]]
 ) -> list[np.ndarray]:
-    """Apply `step` to batches of `inputs`, or of these rows, and return its results in order."""
-    rows = np.arange(len(inputs.ids.lengths)) if rows is None else rows
-    if len(rows) == 1:  # spares a lone text the bookkeeping, a tenth of its time
-        return list(step(inputs.collate(rows)))
+    """`batches` hold every row's number once, and `outputs` has the arrays of each batch."""
+    if len(batches) == 1 and len(batches[0]) == 1:  # spares a lone text a tenth of its time
+        return list(next(outputs))
     results: list[np.ndarray] = []
-    with tqdm(total=len(rows), unit=" texts", leave=False, disable=None, delay=5) as bar:
-        for places in inference_batches(inputs.ids.lengths[rows], device_type):
-            outputs = step(inputs.collate(rows[places]))
-            results = results or [np.empty((len(rows), o.shape[1]), np.float32) for o in outputs]
-            for result, output in zip(results, outputs, strict=True):
-                result[places] = output
+    count = sum(map(len, batches))
+    with tqdm(total=count, unit=" texts", leave=False, disable=None, delay=5) as bar:
+        for places, arrays in zip(batches, outputs, strict=True):
+            results = results or [np.empty((count, a.shape[1]), np.float32) for a in arrays]
+            for result, array in zip(results, arrays, strict=True):
+                result[places] = array
             bar.update(len(places))
     return results

@@ -46,8 +46,9 @@ def token_limit(tokenizer: Any) -> int:
 def _encodings(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[Encoding]:
     limit = CHARACTERS_PER_TOKEN * token_limit(tokenizer)
     for start in range(0, len(texts), TEXTS_AT_ONCE):
-        part = texts[start : start + TEXTS_AT_ONCE]
-        yield from tokenizer.encode_batch([text[: _indent(text) + limit] for text in part])
+        part = [text[: _indent(text) + limit] for text in texts[start : start + TEXTS_AT_ONCE]]
+        # Waking the tokenizer's threads takes longer than a few texts do.
+        yield from tokenizer.encode_batch(part) if len(part) > 4 else map(tokenizer.encode, part)
 
 
 def _unknown_token(tokenizer: Tokenizer) -> int | None:
@@ -96,6 +97,20 @@ class Inputs:
     def collate(self, rows: np.ndarray, width: int | None = None) -> Batch:
         ids, roles = self.ids.padded(rows, width), self.roles.padded(rows, width)
         return Batch(ids, self.ids.mask(rows, width), roles)
+
+    def unpadded(self, rows: np.ndarray) -> Batch:
+        """`collate`, for texts of one length."""
+        places = self.ids.starts[rows, None] + np.arange(self.ids.lengths[rows[0]])
+        return Batch(self.ids.values[places], places >= 0, self.roles.values[places])
+
+
+def equal_length_batches(lengths: np.ndarray, tokens: int) -> list[np.ndarray]:
+    """Row numbers, longest first. With no padding, not even rounding depends on the batch."""
+    batches = []
+    for length in sorted(set(lengths.tolist()), reverse=True):
+        rows, size = (lengths == length).nonzero()[0], max(1, tokens // max(1, length))
+        batches += [rows[start : start + size] for start in range(0, len(rows), size)]
+    return batches
 
 
 def _overlaps(offsets: list[np.ndarray], spans: pd.Series) -> np.ndarray:

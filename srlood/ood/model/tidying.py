@@ -60,16 +60,21 @@ class Tidier:
         """Words of the table, and those that the encoder has one token for, are never respelt."""
         if len(text) > LONG_TEXT:
             return text
-        for pattern in self.stripped:
-            text = _strip(re.compile(pattern, re.IGNORECASE), text)
+        for pattern in self._patterns:
+            text = _strip(pattern, text)
+        if self._ranks.keys() >= set(map(str.lower, _WORD.findall(text))):
+            return text
         return _WORD.sub(lambda match: self._respell(match[0], tokenizer), text)
 
     def _respell(self, word: str, tokenizer: Tokenizer) -> str:
         lower = word.lower()
         if lower in self._ranks or _is_one_token(lower, tokenizer):
             return word
-        known = (edit for edit in _edits(lower) if edit in self._ranks)
-        return min(known, key=self._ranks.__getitem__, default=word)
+        return min(self._ranks.keys() & _edits(lower), key=self._ranks.__getitem__, default=word)
+
+    @cached_property
+    def _patterns(self) -> list[re.Pattern[str]]:
+        return [re.compile(pattern, re.IGNORECASE) for pattern in self.stripped]
 
     @cached_property
     def _ranks(self) -> dict[str, int]:

@@ -9,10 +9,11 @@ import torch
 from safetensors.torch import load, save
 from torch import Tensor
 
+from srlood.nn.batching import inference_batches
 from srlood.nn.device import choose_device, device_of, memory_advice, seeded
 from srlood.nn.encoders import architecture_files, load_architecture
-from srlood.ood.model.classifier import Classifier, in_batches
-from srlood.ood.model.inputs import Batch, Inputs
+from srlood.ood.model.classifier import Classifier, in_order
+from srlood.ood.model.inputs import Inputs
 from srlood.ood.model.network import Network, TwinEncoder
 from srlood.ood.model.settings import ModelSettings
 from srlood.ood.model.tidying import Tidier
@@ -37,14 +38,17 @@ class TorchClassifier(Classifier):
         inputs: Inputs,
         rows: np.ndarray | None = None,
     ) -> list[np.ndarray]:
-        """`in_batches`, for a `step` of the network."""
+        """Apply a `step` of the network to `inputs`, or to these rows, in batches."""
         device = device_of(self.network)
+        chosen = np.arange(len(inputs.ids.lengths)) if rows is None else rows
 
-        def on_device(batch: Batch) -> list[np.ndarray]:
+        def on_device(places: np.ndarray) -> list[np.ndarray]:
+            batch = inputs.collate(chosen[places])
             outputs = step(*(torch.from_numpy(array).to(device) for array in batch))
             return [output.float().cpu().numpy() for output in outputs]
 
-        return in_batches(on_device, inputs, device.type, rows)
+        batches = list(inference_batches(inputs.ids.lengths[chosen], device.type))
+        return in_order(batches, map(on_device, batches))
 
     def to_part(self) -> Part:
         encoder = self.network.encoder

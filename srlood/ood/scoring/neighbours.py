@@ -4,7 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-COSINES_AT_ONCE = 2**23  # 32 MB
+from srlood.nn.runtime import Int8Rows
+
+COSINES_AT_ONCE = 2**21  # 8 MB
+GROUP = 16  # references that are first judged together, by the best of them
+
+Rows = np.ndarray | Int8Rows
 
 
 class Neighbours(NamedTuple):
@@ -14,14 +19,28 @@ class Neighbours(NamedTuple):
     cosines: np.ndarray
 
 
-def nearest(points: np.ndarray, references: np.ndarray, count: int = 1) -> Neighbours:
+def products(points: np.ndarray, rows: Rows) -> np.ndarray:
+    return rows.products(points) if isinstance(rows, Int8Rows) else points @ rows.T
+
+
+def nearest(points: np.ndarray, references: Rows, count: int = 1) -> Neighbours:
     """Both have unit rows. With fewer than `count` references, all are neighbours."""
-    count, size = min(count, len(references)), max(1, COSINES_AT_ONCE // len(references))
+    count, size = min(count, len(references)), max(32, COSINES_AT_ONCE // len(references))
     rows, cosines = [], []
     for start in range(0, len(points), size):
-        every = points[start : start + size] @ references.T
-        best = every.argpartition(-count)[:, -count:]
-        texts = np.arange(len(best))[:, None]
-        rows.append(best[texts, (-every[texts, best]).argsort()])
+        every = products(points[start : start + size], references)
+        texts, candidates = np.arange(len(every))[:, None], _candidates(every, count)
+        rows.append(candidates[texts, (-every[texts, candidates]).argsort()[:, :count]])
         cosines.append(every[texts, rows[-1]])
     return Neighbours(np.concatenate(rows), np.concatenate(cosines))
+
+
+def _candidates(cosines: np.ndarray, count: int) -> np.ndarray:
+    """Columns that hold each row's highest: those of its `count` best groups, and any left over."""
+    texts, width = cosines.shape
+    if (groups := width // GROUP) < 4 * count:
+        return cosines.argpartition(-count)[:, -count:]
+    highest = cosines[:, : GROUP * groups].reshape(texts, GROUP, groups).max(1)
+    members = highest.argpartition(-count)[:, -count:, None] + groups * np.arange(GROUP)
+    left_over = np.arange(GROUP * groups, width)[None].repeat(texts, 0)
+    return np.concatenate([members.reshape(texts, -1), left_over], 1)

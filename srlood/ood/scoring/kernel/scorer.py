@@ -3,26 +3,33 @@
 score = -top known output + output of the unknown examples + log variance in that class + style
 """
 
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
-from typing import NamedTuple
+from functools import cached_property, partial, reduce
+from itertools import pairwise
+from operator import iadd
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from srlood.nn.runtime import Int8Rows
 from srlood.ood.model.features import Features
 from srlood.ood.scoring.kernel import ridge
 from srlood.ood.scoring.kernel.near_copies import text_keys
-from srlood.ood.scoring.kernel.ngrams import fold, gram, tfidf
+from srlood.ood.scoring.kernel.ngrams import Narrowed, Ngrams, fold, gram, look_up, weighted_ngrams
 from srlood.ood.scoring.kernel.style import style_distance
+from srlood.ood.scoring.neighbours import Rows, products
 from srlood.ood.scoring.scorers import Examples, Judgement, Scorer
 
 # Each view is (texts, width). The optional "unread" is (texts,), as in `Features`.
 Views = Mapping[str, np.ndarray]
 
 TEXTS_AT_ONCE = 512
+SIMILARITIES_AT_ONCE = 2**19  # of new texts: they stay in the processor's cache
+SPELT_AT_ONCE = 128  # texts whose n-grams are spread out into a dense matrix
 CELLS_CACHED = 32
 
 _empty = partial(np.zeros, 0, np.float32)
@@ -38,10 +45,15 @@ class Points(NamedTuple):
 
     vectors: np.ndarray  # the views end to end, each centred and of unit length
     unread: np.ndarray
-    ngrams: sparse.csr_array
+    ngrams: Ngrams
 
     def take(self, rows: np.ndarray) -> "Points":
-        return Points(self.vectors[rows].astype(np.float32), self.unread[rows], self.ngrams[rows])
+        vectors = self.vectors[rows].astype(np.float32, copy=False)
+        return Points(vectors, self.unread[rows], self.ngrams.take(rows))
+
+    def among(self, rows: np.ndarray) -> "Points":
+        """`take`, for distinct ascending rows of new texts, which often are all of them."""
+        return self if len(rows) == len(self.unread) else self.take(rows)
 
 
 class Cell(NamedTuple):
@@ -51,7 +63,7 @@ class Cell(NamedTuple):
     classes: np.ndarray  # those that it has outputs for
     scales: np.ndarray  # of those classes' outputs, in the score
     weights: np.ndarray  # (rows, classes)
-    inverses: dict[int, np.ndarray]  # by class, made on first use
+    bases: dict[int, "_Basis"]  # by class, made on first use
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -119,6 +131,7 @@ class Kernel(Scorer, name="kernel"):
     sharpness: float = 1.0  # the softmax's inverse temperature
     lowest_score: float = 0.0  # for the table's own known texts
     highest_score: float = 0.0  # for its unknown examples, and illegible or negated texts
+    int8: bool = False  # an export's: new texts' vectors meet the table's in int8
 
     @classmethod
     def fit(cls, known: Examples) -> "Kernel":
@@ -147,8 +160,8 @@ class Kernel(Scorer, name="kernel"):
             return probabilities, scores
         folded = [fold(text) for text in texts]
         points = self.points(views, folded)
-        for rows, cell in self._by_cell(points):
-            outputs, scores[rows] = self.score_in(cell, points.take(rows))
+        for rows, cell, part in self._by_cell(points):
+            outputs, scores[rows] = cell.score(part)
             weights = np.exp(self.sharpness * (outputs - outputs.max(1, keepdims=True)))
             probabilities[rows] = weights / weights.sum(1, keepdims=True)
         predicted = probabilities[:, : self.classes].argmax(1)
@@ -156,12 +169,17 @@ class Kernel(Scorer, name="kernel"):
         if self.style_weight:
             style = style_distance(views[self.style_view], self.style_mean, self.style_whitening)
             scores += self.style_weight * (1 - points.unread) * style
-        # Unread, and spelt like nothing in the table: any label would be a guess.
-        unseen = 1 - points.ngrams.power(2).sum(axis=1)
-        scores[points.unread * unseen > self.most_illegible] = self.highest_score
-        is_foreign = ~np.isin(predicted, self.negating_classes)
-        scores[self.are_negated(folded) & is_foreign] = self.highest_score
-        self._recall(text_keys(list(map(fold, typed)) or folded), probabilities, scores)
+        if points.unread.any():  # and spelt like nothing in the table: any label would be a guess
+            unseen = 1 - points.ngrams.matrix.power(2).sum(axis=1)
+            scores[points.unread * unseen > self.most_illegible] = self.highest_score
+        for row in self.are_negated(folded).nonzero()[0]:
+            if predicted[row] not in self.negating_classes:
+                scores[row] = self.highest_score
+        as_typed = [
+            same if text == tidied else fold(text)
+            for text, tidied, same in zip(typed or texts, texts, folded, strict=True)
+        ]
+        self._recall(text_keys(as_typed), probabilities, scores)
         return probabilities, scores
 
     def are_negated(self, folded: Sequence[str]) -> np.ndarray:
@@ -178,42 +196,58 @@ class Kernel(Scorer, name="kernel"):
         sketch = sparse.csr_array(
             (signs, hashes % width, np.arange(len(hashes) + 1)), (len(hashes), width)
         )
-        vectors[rows] = (points.ngrams[rows] @ sketch).toarray()
+        vectors[rows] = (points.ngrams.take(rows).matrix @ sketch).toarray()
         return vectors
 
     def points(self, views: Views, folded: Sequence[str]) -> Points:
-        ngrams = tfidf(folded, self.vocabulary, self.idf, self.ngram_lengths, self.ngram_characters)
+        settings = self.vocabulary, self.idf, self.ngram_lengths, self.ngram_characters
         unread = np.asarray(views.get("unread", np.zeros(len(folded))), np.float32)
-        return Points(self.centred(views), unread, ngrams)
+        return Points(self.centred(views), unread, weighted_ngrams(folded, *settings))
 
     def centred(self, views: Views) -> np.ndarray:
         """Centring makes cosines mean the same for every encoder, however narrow its cone."""
-        vectors = np.hstack([views[name] for name in self.views], dtype=np.float32) - self.centre
-        for view in np.split(vectors, self.view_ends[:-1], axis=1):
-            view /= np.maximum(np.linalg.norm(view, axis=1, keepdims=True), 1e-4)
+        vectors = np.concatenate([views[name] for name in self.views], 1, dtype=np.float32)
+        vectors -= self.centre
+        for view in self.split(vectors):
+            view /= np.maximum(np.sqrt((view * view).sum(1, keepdims=True)), 1e-4)
         return vectors
 
+    def split(self, vectors: np.ndarray) -> list[np.ndarray]:
+        return [vectors[:, start:end] for start, end in pairwise([0, *self.view_ends])]
+
+    def shares(self, points: Points) -> tuple[np.ndarray, np.ndarray]:
+        """The roots of how much each text's n-grams count, and its vectors.
+
+        What the encoder couldn't read is judged by its characters alone.
+        """
+        share = self.ngram_weight + (1 - self.ngram_weight) * points.unread
+        return np.sqrt(share), np.sqrt(np.maximum(1 - share, 0))
+
+    def rbf(self, vectors: np.ndarray, others: Sequence[Rows]) -> np.ndarray:
+        """The weighted sum of an RBF kernel on each view. `others` are split into views."""
+        terms = []
+        views = zip(self.split(self.bandwidth * vectors), others, self.view_weights, strict=True)
+        for view, rows, weight in views:
+            terms.append(term := products(view, rows))
+            np.exp(term, out=term)
+            term *= weight * math.exp(-self.bandwidth)
+        return reduce(iadd, terms)
+
     def similarities(self, first: Points, second: Points) -> np.ndarray:
-        """A weighted sum of an RBF kernel on each view and the cosine of n-grams; 1 at most."""
-        result = (
-            gram(first.ngrams) if first is second else (first.ngrams @ second.ngrams.T).toarray()
-        )
-        # What the encoder couldn't read is judged by its characters alone.
-        shares = [self.ngram_weight + (1 - self.ngram_weight) * p.unread for p in (first, second)]
-        spelt, meant = [np.sqrt(s) for s in shares], [np.sqrt((1 - s).clip(0)) for s in shares]
-        starts = [0, *self.view_ends[:-1]]
+        """A weighted sum of `rbf` and the cosine of n-grams; 1 at most."""
+        ngrams = first.ngrams.matrix
+        result = gram(ngrams) if first is second else (ngrams @ second.ngrams.matrix.T).toarray()
+        spelt, meant = zip(self.shares(first), self.shares(second), strict=True)
         for start in range(0, len(result), TEXTS_AT_ONCE):
             rows = slice(start, start + TEXTS_AT_ONCE)
             # Of a symmetric matrix, work out one triangle.
             columns = slice(rows.stop if first is second else None)
             block = result[rows, columns]
             block *= spelt[0][rows, None] * spelt[1][columns]
-            for a, b, weight in zip(starts, self.view_ends, self.view_weights, strict=True):
-                term = (self.bandwidth * first.vectors[rows, a:b]) @ second.vectors[columns, a:b].T
-                np.exp(term, out=term)
-                term *= meant[0][rows, None] * np.float32(weight * np.exp(-self.bandwidth))
-                term *= meant[1][columns]
-                block += term
+            term = self.rbf(first.vectors[rows], self.split(second.vectors[columns]))
+            term *= meant[0][rows, None]
+            term *= meant[1][columns]
+            block += term
             if first is second:
                 result[:start, rows] = block[:, :start].T
         if first is second:
@@ -221,25 +255,7 @@ class Kernel(Scorer, name="kernel"):
         return result
 
     def score_in(self, cell: Cell, points: Points) -> tuple[np.ndarray, np.ndarray]:
-        """The outputs of all classes, and the scores before style and class offsets."""
-        similarities = self.similarities(points, cell.points)
-        outputs = np.zeros((len(similarities), self.classes + self.has_unknown))
-        outputs[:, cell.classes] = similarities @ cell.weights
-        predicted = outputs[:, : self.classes].argmax(1)
-        variances = np.empty(len(outputs))
-        for label in np.unique(predicted).tolist():
-            rows, basis = predicted == label, np.flatnonzero(cell.basis & (cell.labels == label))
-            if label not in cell.inverses:
-                own = cell.points.take(basis)
-                kernel = self.similarities(own, own)
-                cell.inverses[label] = ridge.precision(kernel, self.variance_ridge)
-            variances[rows] = ridge.variance(
-                similarities[np.ix_(rows, basis)], cell.inverses[label]
-            )
-        scales = np.ones(outputs.shape[1])
-        scales[cell.classes] = cell.scales
-        top = outputs[:, : self.classes].max(1) * scales[predicted]
-        return outputs, self.combine(top, outputs[:, self.classes :].sum(1), variances)
+        return CellScorer(self, cell).score(points)
 
     def combine(self, top: np.ndarray, unknown: np.ndarray, variances: np.ndarray) -> np.ndarray:
         novelty = np.log(variances + self.variance_floor)
@@ -247,27 +263,29 @@ class Kernel(Scorer, name="kernel"):
 
     def _recall(self, keys: np.ndarray, probabilities: np.ndarray, scores: np.ndarray) -> None:
         """A text of the table gets the table's verdict, whatever its neighbours say."""
-        places = np.minimum(self.keys.searchsorted(keys), len(self.keys) - 1)
-        rows = np.flatnonzero(self.keys[places] == keys)
+        places, is_known = look_up(self.keys, keys)
+        if not len(rows := is_known.nonzero()[0]):
+            return
         labels = self.key_labels[places[rows]]
         probabilities[rows] *= 0.49
         probabilities[rows, labels] += 0.51
         scores[rows] = np.where(labels == self.classes, self.highest_score, self.lowest_score)
 
-    def _by_cell(self, points: Points) -> Iterator[tuple[np.ndarray, Cell]]:
+    def _by_cell(self, points: Points) -> Iterator[tuple[Any, "CellScorer", Points]]:
+        if len(self.cell_centres) == 1:
+            yield slice(None), self._cell(0), points
+            return
         homes = (self.routes(points) @ self.cell_centres.T).argmax(1)
-        for number in np.unique(homes).tolist():
-            rows, cell = np.flatnonzero(homes == number), self._cell(number)
-            for part in np.array_split(rows, -(-len(rows) // TEXTS_AT_ONCE)):
-                yield part, cell
+        for number in sorted(set(homes.tolist())):
+            rows = np.flatnonzero(homes == number)
+            yield rows, self._cell(number), points.among(rows)
 
-    def _cell(self, number: int) -> Cell:
+    def _cell(self, number: int) -> "CellScorer":
         if (cell := self._cells.get(number)) is None:
             members, classes, weights = map(slice, *self.cell_starts[number : number + 2])
             rows = self.cell_rows[members]
-            points = self.table.take(rows)
-            cell = Cell(
-                points._replace(ngrams=points.ngrams.tocsc()),  # its transpose is then free
+            learnt = Cell(
+                self.table.take(rows),
                 self.labels[rows],
                 self.cell_basis[members],
                 self.cell_classes[classes],
@@ -275,6 +293,7 @@ class Kernel(Scorer, name="kernel"):
                 self.cell_weights[weights].reshape(len(rows), -1).astype(np.float32),
                 {},
             )
+            cell = CellScorer(self, learnt)
             if len(self._cells) >= CELLS_CACHED:
                 self._cells.popitem()  # the newest: chunks go round the cells, and the rest stay
             self._cells[number] = cell
@@ -283,9 +302,82 @@ class Kernel(Scorer, name="kernel"):
     @cached_property
     def table(self) -> Points:
         entries = self.ngram_values, self.ngram_columns, self.ngram_starts
-        ngrams = sparse.csr_array(entries, shape=(len(self.labels), len(self.vocabulary)))
-        return Points(self.vectors, self.unread, ngrams)
+        return Points(self.vectors, self.unread, Ngrams(*entries, len(self.vocabulary)))
 
     @cached_property
-    def _cells(self) -> dict[int, Cell]:
+    def _cells(self) -> dict[int, "CellScorer"]:
         return {}
+
+
+class _Basis(NamedTuple):
+    """The rows that a class's variance rests on."""
+
+    views: list[np.ndarray]
+    ngrams: Narrowed
+    spelt: np.ndarray
+    meant: np.ndarray
+    inverse: np.ndarray
+
+
+class CellScorer:
+    """A cell, laid out for new texts. It never forms their n-grams' cosines with all its rows."""
+
+    def __init__(self, kernel: Kernel, cell: Cell) -> None:
+        self.kernel, self.cell = kernel, cell
+        views = kernel.split(cell.points.vectors)
+        self.views: Sequence[Rows] = list(map(Int8Rows, views)) if kernel.int8 else views
+        spelt, meant = kernel.shares(cell.points)
+        self.view_weights = meant[:, None] * cell.weights
+        # The n-grams' part of the kernel is linear, so each n-gram has a weight for each class.
+        self.columns, ngrams = Narrowed.of(cell.points.ngrams)
+        self.ngram_weights = ngrams.T @ (spelt[:, None] * cell.weights)
+        self.scales = np.ones(kernel.classes + kernel.has_unknown)
+        self.scales[cell.classes] = cell.scales
+
+    def score(self, points: Points) -> tuple[np.ndarray, np.ndarray]:
+        """The outputs of all classes, and the scores before style and class offsets."""
+        kernel, count = self.kernel, len(points.vectors)
+        spelt, meant = (share[:, None] for share in kernel.shares(points))
+        places, is_used = look_up(self.columns, points.ngrams.columns)
+        values, spans = points.ngrams.values * is_used, pairwise(points.ngrams.starts.tolist())
+        own = spelt * [values[a:b] @ self.ngram_weights[places[a:b]] for a, b in spans]
+        size = max(1, SIMILARITIES_AT_ONCE // len(self.view_weights))
+        for start in range(0, count, size):
+            rows = slice(start, start + size)
+            own[rows] += meant[rows] * (
+                kernel.rbf(points.vectors[rows], self.views) @ self.view_weights
+            )
+        outputs = np.zeros((count, len(self.scales)))
+        outputs[:, self.cell.classes] = own
+        known = outputs[:, : kernel.classes]
+        predicted = known.argmax(1)
+        return outputs, kernel.combine(
+            known.max(1) * self.scales[predicted],
+            outputs[:, kernel.classes :].sum(1),
+            self._variances(points, predicted, spelt, meant),
+        )
+
+    def _variances(
+        self, points: Points, predicted: np.ndarray, spelt: np.ndarray, meant: np.ndarray
+    ) -> np.ndarray:
+        variances = np.empty(len(predicted))
+        for label in set(predicted.tolist()):
+            basis, chosen = self._basis(label), (predicted == label).nonzero()[0]
+            for start in range(0, len(chosen), SPELT_AT_ONCE):
+                rows = chosen[start : start + SPELT_AT_ONCE]
+                texts = points.among(rows)
+                similarities = basis.ngrams.products(texts.ngrams) * (spelt[rows] * basis.spelt)
+                rbf = self.kernel.rbf(texts.vectors, basis.views)
+                similarities += rbf * (meant[rows] * basis.meant)
+                variances[rows] = ridge.variance(similarities, basis.inverse)
+        return variances
+
+    def _basis(self, label: int) -> _Basis:
+        if label not in self.cell.bases:
+            kernel, cell = self.kernel, self.cell
+            own = cell.points.take(np.flatnonzero(cell.basis & (cell.labels == label)))
+            inverse = ridge.precision(kernel.similarities(own, own), kernel.variance_ridge)
+            self.cell.bases[label] = _Basis(
+                kernel.split(own.vectors), Narrowed.of(own.ngrams), *kernel.shares(own), inverse
+            )
+        return self.cell.bases[label]
