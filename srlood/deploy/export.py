@@ -9,6 +9,7 @@ from typing import NamedTuple, cast
 import numpy as np
 import onnx
 import pandas as pd
+from tokenizers import Tokenizer
 
 from srlood.deploy.quantise import quantise
 from srlood.errors import InputError, extra_needed
@@ -36,7 +37,8 @@ MOST_TEXTS = 5000  # of each kind, in the comparison
 STAND_IN_TEXTS = 5000
 FOLDS = 5
 INT8_KERNEL_ROWS = 1500  # a smaller table is as quick in fp32
-SAMPLE_TOKENS = 10_000  # of training texts, to set int8's scales by
+SAMPLE_TOKENS = 5000  # of training texts to set int8's scales by, and as many of scrambled ones
+SCRAMBLED_TEXTS = 1000
 TRACE_TOLERANCE = 1e-3
 
 
@@ -216,7 +218,21 @@ def _check_trace(original: Detector, exported: Detector, texts: list[str]) -> No
 
 def _batches(detector: Detector, texts: list[str]) -> Iterator[dict[str, np.ndarray]]:
     """Of texts of one length each, so that no padding is among the tokens."""
-    inputs = detector.inputs_of(texts)
-    lengths = inputs.ids.lengths[inputs.ids.starts < SAMPLE_TOKENS]
-    for rows in equal_length_batches(lengths, 512):
-        yield inputs.unpadded(rows)._asdict()
+    for sample in (texts, _scrambled(texts, detector.classifier.tokenizer)):
+        inputs = detector.inputs_of(sample)
+        lengths = inputs.ids.lengths[inputs.ids.starts < SAMPLE_TOKENS]
+        for rows in equal_length_batches(lengths, 512):
+            yield inputs.unpadded(rows)._asdict()
+
+
+def _scrambled(texts: list[str], tokenizer: Tokenizer) -> list[str]:
+    """Words of the table among any of the encoder's. Scales from the table alone would clip what
+    unknown texts hold, and double their squared error."""
+    random, own, size = Random(0), " ".join(texts).split(), tokenizer.get_vocab_size()
+    # Low numbers are the common tokens.
+    tokens = (tokenizer.decode([int(size * random.random() ** 2)]) for _ in range(SAMPLE_TOKENS))
+    others = [word for token in tokens if (word := token.strip(" #")).isalnum()] or own
+    return [
+        " ".join(random.choice(random.choice([own, others])) for _ in range(random.randint(1, 12)))
+        for _ in range(SCRAMBLED_TEXTS)
+    ]
