@@ -22,6 +22,7 @@ stages:
     params:
       - datasets.${item.dataset}
       - run.download
+      - run.logs
     outs:
       - data/texts/${item.dataset}
 
@@ -178,6 +179,39 @@ stages:
     outs:
       - data/results/${item.dataset}-${item.method.name}-${item.seed}.json
 
+  traffic:
+    matrix:
+      dataset: ${run.logs}
+    cmd: python -m stages.traffic ${item.dataset}
+    deps:
+      - stages/traffic.py
+      - data/texts/${item.dataset}
+      - data/checksums/encoder.txt
+      - stages/params.py
+      - research/params.py
+      - research/data
+      - research/reports
+      - srlood/files
+      - srlood/nn
+      - srlood/ood/model
+      - srlood/ood/scoring
+      - srlood/roles
+      - research/traffic.py
+      - srlood/atomic.py
+      - srlood/errors.py
+      - srlood/persistence.py
+      - srlood/settings.py
+      - srlood/splits.py
+      - srlood/text.py
+    params:
+      - datasets.${item.dataset}
+      - fit
+      - run.logs.${item.dataset}
+      - run.seeds
+      - run.train
+    outs:
+      - data/results/traffic/${item.dataset}.json
+
   report:
     cmd: python -m stages.report
     deps:
@@ -192,6 +226,7 @@ stages:
       - srlood/settings.py
     params:
       - run.datasets
+      - run.logs
       - run.methods
       - run.seeds
     outs:

@@ -44,6 +44,7 @@ run:
     - {name: srlood, mask_key: mask_prob}
   seeds: [0]
   mask_default: {support: 0.3}
+  logs: {}
   download: {}
   train:
     encoder: sentence-transformers/all-MiniLM-L6-v2
@@ -59,6 +60,7 @@ trec: # the real TREC benchmark, on a laptop
     - {name: srlood, mask_key: mask_prob}
   seeds: [0]
   mask_default: {trec: 0.5}
+  logs: {}
   download: {max_ood: 500}
   train:
     encoder: sentence-transformers/all-MiniLM-L6-v2
@@ -77,6 +79,7 @@ intents: &intents # what `srlood fit` does, with and without tuning, on CLINC150
     - {name: proto, mask_key: no_mask}
   seeds: [0, 1, 2]
   mask_default: {}
+  logs: {}
   download: {}
   train:
     encoder: sentence-transformers/all-MiniLM-L6-v2
@@ -91,6 +94,18 @@ live: # the same on what customers typed
   <<: *intents
   datasets: [sofmattress, powerplay11]
 
+traffic: # the instant model with and without a log. Each seed draws other shots and logs
+  <<: *intents
+  datasets: [banking_10shot, banking_50shot, clinc_10shot, clinc_50shot, sofmattress, powerplay11]
+  methods: []
+  logs:
+    banking_10shot: &drawn [standard, small, skewed, few_unknown, no_unknown, other_unknown]
+    banking_50shot: *drawn
+    clinc_10shot: *drawn
+    clinc_50shot: *drawn
+    sofmattress: [unlabelled, labelled]
+    powerplay11: [unlabelled, labelled]
+
 holdout: # how the default method was chosen
   datasets: [banking_dev, clinc_dev]
   methods:
@@ -100,6 +115,7 @@ holdout: # how the default method was chosen
     - {name: srlood, mask_key: mask_prob}
   seeds: [0]
   mask_default: {}
+  logs: {}
   download: {max_train: 3000, max_held_out: 1000, max_ood: 1000}
   train:
     encoder: sentence-transformers/all-MiniLM-L6-v2
@@ -116,6 +132,7 @@ small: &small # the paper's matrix, cut down for a CPU
     - {name: srlood, mask_key: mask_prob}
   seeds: [0]
   mask_default: {sst2: 0.3, imdb: 0.3, trec: 0.5, 20ng: 0.5}
+  logs: {}
   download: {max_train: 2000, max_held_out: 500, max_ood: 200}
   train: &small_train
     encoder: distilbert/distilroberta-base
@@ -167,6 +184,7 @@ paper: # the paper's matrix and settings: 100 runs, for GPUs
     - {name: srlood, mask_key: mask_prob}
   seeds: [0, 1, 2, 3, 4]
   mask_default: {sst2: 0.3, imdb: 0.3, trec: 0.5, 20ng: 0.5}
+  logs: {}
   download: {}
   train: &paper_train
     encoder: FacebookAI/roberta-large
@@ -187,5 +205,6 @@ base: # the paper's settings on all of TREC, with RoBERTa-base
     - {name: srlood, mask_key: mask_prob}
   seeds: [0]
   mask_default: {trec: 0.5}
+  logs: {}
   download: {max_ood: 200}
   train: {<<: *paper_train, encoder: FacebookAI/roberta-base}

@@ -2,7 +2,7 @@
 
 from itertools import product
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import pandas as pd
 from pydantic import Field, model_validator
@@ -46,11 +46,20 @@ class MethodEntry(Settings):
 class Preset(BasePreset):
     SET_ELSEWHERE: ClassVar = {"method": "methods", "seed": "seeds", "mask_prob": "mask_prob"}
 
-    methods: list[MethodEntry] = Field(min_length=1)
+    methods: list[MethodEntry]
     seeds: list[int] = Field(min_length=1)
     mask_default: dict[str, float]
+    logs: dict[str, Annotated[list[str], Field(min_length=1)]]  # kinds, by data set
     download: dict[str, Any]  # checked by the download stage
     train: ModelSettings
+
+    @model_validator(mode="after")
+    def _runs_something(self) -> Self:
+        if not self.methods and not self.logs:
+            raise ValueError("give `methods` or `logs`")
+        if strangers := set(self.logs) - set(self.datasets):
+            raise ValueError(f"{min(strangers)!r} has `logs`, so list it under `datasets` too")
+        return self
 
     @property
     def datasets_named(self) -> list[str]:
@@ -100,6 +109,10 @@ def uses_roles(method: MethodName) -> bool:
 
 def texts_file(dataset: str, split: str) -> Path:
     return Path("data/texts", dataset, f"{split}.parquet")
+
+
+def traffic_result(dataset: str) -> Path:
+    return Run.RESULTS / "traffic" / f"{dataset}.json"
 
 
 def roles_file(dataset: str, split: str) -> Path:

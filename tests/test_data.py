@@ -6,6 +6,7 @@ import tarfile
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import numpy as np
 import pandas as pd
 import pytest
 from conftest import SAMPLE
@@ -14,6 +15,9 @@ from research.data import corpora
 from research.data.benchmark import Benchmark, Caps, build_benchmark, training_table
 from research.data.download import SOURCES, Source, fetch
 from research.data.ewt import load_ewt
+from research.data.logs import DRAWN_LOGS, build_pool, draw_trials
+from research.data.published_systems import published_predictions
+from research.reports.results import measure_verdicts
 from srlood import InputError
 from srlood.splits import hold_out
 from srlood.text import duplicate_key
@@ -225,3 +229,81 @@ def test_every_fourth_intent_of_clinc_is_held_out(publish):
 def test_a_protocol_that_cannot_be_followed_is_refused(settings, message):
     with pytest.raises(InputError, match=message):
         build(**settings)
+
+
+def pooled(**settings):
+    benchmark = Benchmark.parse(settings)
+    return build_pool(benchmark, Caps()), benchmark
+
+
+def keys(table):
+    return set(table["text"].map(duplicate_key))
+
+
+@pytest.fixture(scope="module")
+def copied(tmp_path_factory):
+    """Every text is there twice, and some are under an unknown class too."""
+    table = pd.DataFrame({"text": [f"text {n}" for n in range(2400)], "label": [*range(12)] * 200})
+    strays = table[:300].assign(label=table["label"][:300].to_numpy()[::-1])
+    file = tmp_path_factory.mktemp("copied") / "mine.csv"
+    pd.concat([table, table.assign(text=table["text"].str.upper()), strays]).to_csv(file)
+    return pooled(source=str(file), held_out_classes=4, shots=5)
+
+
+@pytest.mark.parametrize("kind", DRAWN_LOGS)
+def test_a_log_has_its_share_of_unknown_texts_and_no_test_or_training_text(copied, kind):
+    ((table, log, test),) = draw_trials(*copied, kind, 0)
+    assert not keys(log) & (keys(test) | keys(table)) and not keys(table) & keys(test)
+    share = {"few_unknown": 0.05, "no_unknown": 0}.get(kind, 0.25)
+    assert (~log["is_known"]).mean() == pytest.approx(share, abs=0.002)
+    assert log["is_known"].equals(log["label"].isin(table["label"]))
+    assert not log["is_labelled"].any() and (len(log) == 1000) == (kind == "small")
+    logged, tested = (set(part.query("not is_known")["label"]) for part in (log, test))
+    assert bool(logged & tested) == (kind not in ("no_unknown", "other_unknown")) and tested
+
+    again, other = (draw_trials(*copied, kind, draw)[0] for draw in (0, 1))
+    assert again.log.equals(log) and not other.log.equals(log) and not other.table.equals(table)
+    shots = training_table(build_benchmark(copied[1]))
+    assert sorted(table["text"]) == sorted(shots["text"])
+
+
+def test_a_skewed_log_follows_one_over_the_rank(copied):
+    log = draw_trials(*copied, "skewed", 0)[0].log
+    shares, law = log.query("is_known")["label"].value_counts(normalize=True), 1 / np.arange(1, 9)
+    assert shares.tolist() == pytest.approx(law / law.sum(), abs=0.03)
+
+
+def test_each_half_of_live_traffic_is_scored_by_a_model_that_had_the_other(support, tmp_path):
+    support[::2].to_csv(tmp_path / "train.csv")
+    pd.concat([support[1::2]] * 2).to_csv(tmp_path / "test.csv")
+    files = {"source": str(tmp_path / "train.csv"), "test": str(tmp_path / "test.csv")}
+    live = pooled(**files, ood=[str(SAMPLE / "far.csv")], live_traffic=True)
+    first, second = draw_trials(*live, "labelled", 0)
+    assert len(first.table) == 200 and len(first.test) + len(second.test) == 500
+    for trial, other in ((first, second), (second, first)):
+        assert not keys(trial.log) & keys(trial.test) and trial.log.index.equals(other.test.index)
+        assert trial.log["is_labelled"].sum() == 150
+    assert not draw_trials(*live, "unlabelled", 0)[0].log["is_labelled"].any()
+    with pytest.raises(InputError, match="choose from unlabelled, labelled"):
+        draw_trials(*live, "standard", 0)
+
+
+@needs_mirror
+def test_the_standard_log_of_banking_is_whole_and_leaves_the_test_set_whole():
+    _, log, test = draw_trials(
+        *pooled(source="banking50", ood=["banking27"], shots=50), "standard", 0
+    )[0]
+    assert log["is_known"].value_counts().tolist() == [4000, 1333] and log.index.is_unique
+    assert test["is_known"].value_counts().tolist() == [2000, 1080]
+
+
+@needs_mirror
+@pytest.mark.parametrize(
+    ("bot", "best"), [("sofmattress", [73.6, 86.9, 71.5]), ("powerplay11", [67.3, 76.6, 75.0])]
+)
+def test_the_published_systems_are_joined_to_their_texts(bot, best):
+    pool, benchmark = pooled(source=bot, ood=[f"{bot}_oos"], live_traffic=True)
+    systems = published_predictions(benchmark, pool).groupby("system")
+    figures = pd.DataFrame(measure_verdicts(pool[pool["is_test"]], rows) for _, rows in systems)
+    assert len(figures) == 5
+    assert figures[["accuracy", "auroc", "best_overall"]].max().round(1).tolist() == best

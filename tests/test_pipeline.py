@@ -11,6 +11,7 @@ from project import new_project
 
 from pipelines.experiments import worker_gpus
 from research.data.benchmark import Benchmark, Caps
+from research.data.logs import check_log
 from research.params import checksum, write_checksums
 from srlood import Detector, InputError
 from srlood.ood.model.features import Features
@@ -133,7 +134,7 @@ def test_the_pipeline_and_detector_give_the_same_scores(project, monkeypatch):
     )
     features = Features.load(project.folder / "data/features/support-srlood-0/test.safetensors")
     loaded = Detector.load(run)
-    scores = Decider.from_part(read_part(run / "scoring")).scorer.score(features)
+    scores = Decider.from_part(read_part(run / "scoring")).judge(features).scores
     fitted = Detector(**loaded.settings.model_dump())
     fitted.fit(train["text"], train["label"], (validation["text"], validation["label"]))
     for detector in (loaded, fitted):
@@ -229,6 +230,9 @@ def test_every_preset_is_valid(preset, tmp_path):
     params = load_params(tmp_path / "params.yaml")
     assert all(params.train_settings(run).method == run.method for run in params.runs)
     Caps.parse(params.run.download)
+    for dataset, logs in params.run.logs.items():
+        for log in logs:
+            check_log(Benchmark.parse(params.datasets[dataset]), log)
     assert preset != "paper" or len(params.runs) == 100
 
 
@@ -242,6 +246,8 @@ def test_every_preset_is_valid(preset, tmp_path):
         ("data/sample/near.csv", "near.csv", "data/own"),
         ("csv, ood: [data", "csv, odd: [data", "datasets.support.*'odd'; did you mean ood"),
         ("download: {}", "download: {max_ood: 0}", "run.download: max_ood.*not 0"),
+        ("logs: {}", "logs: {support: [standard]}", "needs `shots` or `live_traffic`"),
+        ("logs: {}", "logs: {trec: [standard]}", "list it under `datasets`"),
         ("    epochs: 10", "    seed: 10", "see methods, seeds"),
     ],
 )

@@ -1,9 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from research.reports.habits import HABITS, habit_scores
+from research.reports.results import measure_verdicts
 from research.reports.study import Study
 from research.reports.tables import markdown
+from research.reports.traffic import FIGURES, TrafficStudy
 
 
 def result(auroc):
@@ -57,3 +60,24 @@ def test_habit_scores_on_a_worked_example():
     }
     expected = [usual + count * np.log(3) for count in surprises.values()]
     assert habit_scores(training, surprises) == pytest.approx(expected)
+
+
+def test_overall_accuracy_on_a_worked_example():
+    # The known text at 2 can be accepted only with both of the unknown ones that tie with it.
+    truth = pd.DataFrame({"label": [*"aab", *"???"], "is_known": [True] * 3 + [False] * 3})
+    verdicts = pd.DataFrame({"label": [*"abbaaa"], "score": [0, 1, 2, 2, 2, 3]})
+    figures = measure_verdicts(truth, verdicts.assign(is_ood=verdicts["score"] > 2))
+    expected = {"accuracy": 4 / 6, "known_rejected": 0, "overall": 3 / 6, "best_overall": 4 / 6}
+    assert {name: figures[name] / 100 for name in expected} == pytest.approx(expected)
+    assert "overall" not in measure_verdicts(truth, verdicts)
+
+
+def test_the_halves_of_a_draw_are_averaged_before_the_spread_is_taken():
+    def trial(method, draw, value, names=FIGURES):
+        return {"method": method, "scorer": "s", "draw": draw} | dict.fromkeys(names, value)
+
+    ours = [trial("labelled", *pair) for pair in ((0, 70), (0, 90), (1, 82), (1, 82))]
+    study = TrafficStudy.of({"bot": [trial("bert", 0, 60, ["accuracy", "auroc"]), *ours]})
+    assert "| labelled |" + " 81.0 ±1.4 |" * 6 in study.markdown()
+    assert "| bert | 60.0 | 60.0 |  |  |  |  |" in study.markdown()
+    assert study.summary()["bot"]["bert"] == {"accuracy": 60, "s": {"auroc": 60}}

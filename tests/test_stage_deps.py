@@ -103,8 +103,11 @@ def test_a_stage_depends_on_no_code_that_it_never_runs(stage):
 @pytest.mark.parametrize(
     ("file", "stages"),
     [
-        ("srlood/ood/scoring/scorers.py", {"ood:fit", "ood:evaluate"}),
-        ("research/reports/tables.py", {"ood:evaluate", "ood:report", "slots:report"}),
+        ("srlood/ood/scoring/scorers.py", {"ood:fit", "ood:evaluate", "ood:traffic"}),
+        (
+            "research/reports/tables.py",
+            {"ood:evaluate", "ood:traffic", "ood:report", "slots:report"},
+        ),
         ("srlood/slots/evaluation.py", {"slots:evaluate"}),
         ("srlood/ood/detector.py", set()),
         ("srlood/ood/report.py", set()),

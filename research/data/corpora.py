@@ -13,6 +13,8 @@ import pandas as pd
 from research.data.download import check_counts, damage_reported, fetch, tar_members
 from srlood.splits import hold_out
 
+HINT3_BOTS = ("sofmattress", "powerplay11")
+HINT3_UNKNOWN = "NO_NODES_DETECTED"
 _CLINC_SPLITS = {"train": "train", "val": "validation", "test": "test"}
 
 
@@ -114,7 +116,7 @@ def _banking(in_scope: bool) -> list[pd.DataFrame]:
 def _hint3(bot: str, in_scope: bool) -> list[pd.DataFrame]:
     """Its makers wrote the training texts, and its customers typed the test texts."""
     tables = (_csv(f"hint3/{bot}_{split}.csv", split) for split in ("train", "test"))
-    return [table[(table["label"] != "NO_NODES_DETECTED") == in_scope] for table in tables]
+    return [table[(table["label"] != HINT3_UNKNOWN) == in_scope] for table in tables]
 
 
 # Each corpus's reader and its published size. 20 Newsgroups has no splits, and checks its own.

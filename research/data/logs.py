@@ -35,6 +35,8 @@ class Trial(NamedTuple):
 def build_pool(benchmark: Benchmark, caps: Caps) -> pd.DataFrame:
     """All that trials are drawn from, in the columns text, label, is_known and is_test."""
     known, ood, _ = whole_sets(benchmark)
+    if benchmark.live_traffic and not benchmark.shots and "validation" in known:
+        known["train"] = pd.concat([known["train"], known["validation"]])
     parts = [
         known["train"].assign(is_known=True, is_test=False),
         capped(known["test"], caps.max_held_out).assign(is_known=True, is_test=True),
@@ -59,13 +61,17 @@ def _training_split(source: str | None, benchmark: Benchmark) -> pd.DataFrame:
     return pd.DataFrame()
 
 
-def draw_trials(pool: pd.DataFrame, benchmark: Benchmark, log: str, draw: int) -> list[Trial]:
-    """With the same `draw`, every kind of log comes with the same table."""
+def check_log(benchmark: Benchmark, log: str) -> None:
+    if not (benchmark.live_traffic or benchmark.shots):
+        raise InputError(f"a log of {benchmark.source} needs `shots` or `live_traffic`")
     kinds = LIVE_LOGS if benchmark.live_traffic else DRAWN_LOGS
     if log not in kinds:
         raise InputError(f"{benchmark.source} has no log {log!r}: choose from {', '.join(kinds)}")
-    if not (benchmark.live_traffic or benchmark.shots):
-        raise InputError(f"a log of {benchmark.source} needs `shots`, which leaves texts over")
+
+
+def draw_trials(pool: pd.DataFrame, benchmark: Benchmark, log: str, draw: int) -> list[Trial]:
+    """With the same `draw`, every kind of log comes with the same table."""
+    check_log(benchmark, log)
     test, training = pool[pool["is_test"]], pool[~pool["is_test"]]
     table = training[training["is_known"]]
     if benchmark.shots:
@@ -74,7 +80,7 @@ def draw_trials(pool: pd.DataFrame, benchmark: Benchmark, log: str, draw: int) -
     if benchmark.live_traffic:
         first, second = _halves(test.sample(frac=1, random_state=rng))
         return [
-            Trial(table, given.assign(is_labelled=np.arange(len(given)) < kinds[log]), scored)
+            Trial(table, given.assign(is_labelled=np.arange(len(given)) < LIVE_LOGS[log]), scored)
             for given, scored in ((first, second), (second, first))
         ]
     spare = without(training, pd.concat([table, test]))

@@ -35,7 +35,7 @@ def measure_run(
     else:
         scorers["knn"] = SCORERS["knn"].fit(training)
     scored = {name: [s.score(t).astype(float) for t in (test, ood)] for name, s in scorers.items()}
-    judgement = own.judge(test)
+    judgement = decider.judge(test)
     # A published method is judged by its own classifier, whichever scorer decides.
     outputs = test.logits if METHODS[method].is_published else judgement.probabilities
     scored["habits"] = [habit_scores(training.features.texts, texts.texts) for texts in (test, ood)]
@@ -59,3 +59,30 @@ def measure_run(
             result["known_rejected"] = 100 * decider.calibration.rejects(known).mean()
             result["histograms"] = metrics.histograms({"known": known, **sets})
     return result
+
+
+def measure_verdicts(truth: pd.DataFrame, verdicts: pd.DataFrame) -> dict[str, Any]:
+    """`truth` has label and is_known. `verdicts` has label, score and, given a threshold, is_ood.
+
+    Overall, a known text is right if it is accepted with its label, and an unknown one if rejected.
+    """
+    is_known, scores = truth["is_known"].to_numpy(), verdicts["score"].to_numpy(float)
+    is_right = is_known & (truth["label"] == verdicts["label"]).to_numpy()
+    known, unknown = scores[is_known], scores[~is_known]
+    # Each step up of the threshold accepts all the texts with the next score.
+    gains = pd.Series(is_right.astype(int) - ~is_known).groupby(scores).sum().cumsum()
+    figures = {
+        "accuracy": 100 * is_right.sum() / len(known),
+        "auroc": metrics.auroc(known, unknown),
+        "far95": metrics.far95(known, unknown),
+        "best_overall": 100 * (len(unknown) + max(0, gains.max())) / len(scores),
+        "roc": dict(
+            zip(map(str, ROC_POINTS), metrics.roc(known, unknown, ROC_POINTS), strict=True)
+        ),
+    }
+    if "is_ood" in verdicts:
+        is_ood = verdicts["is_ood"].to_numpy()
+        figures["known_rejected"] = 100 * is_ood[is_known].mean()
+        figures["histograms"] = metrics.histograms({"known": known, "unknown": unknown})
+        figures["overall"] = 100 * np.where(is_ood, ~is_known, is_right).mean()
+    return figures

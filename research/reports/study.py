@@ -31,16 +31,12 @@ class Study:
             for scorer, curve in result["roc"].items():
                 roc += [(panel, scorer, float(x), y) for x, y in curve.items()]
             if seed == next(iter(results))[2]:
-                edges = np.array(result["histograms"]["edges"])
-                for texts, shares in result["histograms"]["shares"].items():
-                    points = zip((edges[:-1] + edges[1:]) / 2, shares, strict=True)
-                    scores += [(panel, texts, *point) for point in points]
-        curves = pd.DataFrame(roc, columns=["panel", "line", "known_rejected", "ood_rejected"])
+                scores.append(score_shares(panel, result["histograms"]))
         return cls(
             _once(pairs, ["id_set", "method", "seed", "scorer", "ood_set"]),
             _once(runs, ["id_set", "method", "seed"]),
-            curves.groupby(["panel", "line", "known_rejected"], as_index=False).mean().round(2),
-            pd.DataFrame(scores, columns=["panel", "line", "score", "share"]).round(3),
+            mean_curves(roc),
+            pd.concat(scores, ignore_index=True),
         )
 
     def with_means(self) -> pd.DataFrame:
@@ -62,6 +58,21 @@ class Study:
                 pairs[FIGURES].mean().round(2).to_dict()
             )
         return summary
+
+
+def mean_curves(points: list[tuple[str, str, float, float]]) -> pd.DataFrame:
+    curves = pd.DataFrame(points, columns=["panel", "line", "known_rejected", "ood_rejected"])
+    return curves.groupby(["panel", "line", "known_rejected"], as_index=False).mean().round(2)
+
+
+def score_shares(panel: str, histograms: dict[str, Any]) -> pd.DataFrame:
+    edges = np.array(histograms["edges"])
+    points = [
+        (panel, texts, *point)
+        for texts, shares in histograms["shares"].items()
+        for point in zip((edges[:-1] + edges[1:]) / 2, shares, strict=True)
+    ]
+    return pd.DataFrame(points, columns=["panel", "line", "score", "share"]).round(3)
 
 
 def _once(rows: list[dict[str, Any]], keys: list[str]) -> pd.DataFrame:
