@@ -43,19 +43,21 @@ def export(
 @app.command()
 def serve(
     model: Model,
-    host: Annotated[str, Option(help="0.0.0.0 opens it to other machines.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535)] = 8000,
+    host: Annotated[
+        str, Option(envvar="SRLOOD_SERVE_HOST", help="0.0.0.0 opens it to other machines.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(envvar="SRLOOD_SERVE_PORT", min=0, max=65535)] = 8000,
     host_name: Annotated[
         list[str] | None, Option(help="A further name that it answers to, as behind a proxy.")
     ] = None,
     device: Device = "auto",
+    workers: Annotated[int, Option(min=1, help="Processes, which share the cores.")] = 1,
 ) -> None:
-    """Answer predictions over HTTP."""
+    """Answer predictions over HTTP, with the newest model that is saved in DIR."""
     with extra_needed("serve"):
         from srlood.deploy import server
-    from srlood import Detector
 
-    server.serve(Detector.load(model, device), host, port, host_name or ())
+    server.serve(model, host, port, host_name or (), device, workers)
 
 
 @app.command()
@@ -64,14 +66,18 @@ def bulk(
     shards: Annotated[Path, Argument(help="A folder of Parquet files.")],
     out: Annotated[Path, Option(help="A new folder, for a file of verdicts for each shard.")],
     address: Annotated[
-        str | None, Option(help="Of a running Ray cluster, or auto. Default: start a local one.")
+        str | None, Option(help="Of a running Ray cluster, or auto. Default: this machine alone.")
     ] = None,
     text_column: TextColumn = "text",
     keep: Keep = None,
+    workers: Annotated[
+        int | None, Option(min=1, help="Shards at once. Default: one for each core or GPU.")
+    ] = None,
+    device: Device = "cpu",
 ) -> None:
-    """Predict over many Parquet shards, on Ray."""
+    """Predict over many Parquet shards, on all cores or on a Ray cluster."""
     from srlood.deploy.shards import predict_shards
 
     check_output(out, model, shards)
-    count = predict_shards(model, shards, out, text_column, keep or (), address)
+    count = predict_shards(model, shards, out, text_column, keep or (), address, workers, device)
     typer.echo(f"wrote {count:,} shards in {out}", err=True)

@@ -1,115 +1,43 @@
-"""A detector over HTTP."""
+"""A detector over HTTP: the socket, and the processes that answer on it."""
 
-import asyncio
-import json
 import logging
+import os
 import socket
-import time
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
+from functools import partial
 from ipaddress import ip_address
-from typing import Any, Self
+from pathlib import Path
 
+import joblib
 import uvicorn
-from fastapi import FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from pydantic import BaseModel, ConfigDict, Field, model_validator
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
-from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
+from uvicorn.config import STARTUP_FAILURE
+from uvicorn.supervisors import Multiprocess
 
-from srlood.deploy.batcher import MicroBatcher
 from srlood.deploy.monitor import Monitor
-from srlood.errors import InputError
-from srlood.files.output import records
-from srlood.ood.detector import Detector
-from srlood.text import Label
+from srlood.errors import InputError, extra_needed
 
 log = logging.getLogger(__name__)
 
-MAX_BYTES = 4 * 2**20  # of a request
-MAX_TEXTS = 10_000
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
+BACKLOG = 4096  # connections
+GRACE_SECONDS = 5  # for requests under way at a signal. Docker kills after 10
+IDLE_SECONDS = 75  # longer than clients and load balancers keep a connection, or they would race
 
 
-class PredictRequest(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", json_schema_extra={"examples": [{"text": "my parcel never came"}]}
-    )
-
-    text: str | None = None
-    texts: list[str] | None = Field(None, max_length=MAX_TEXTS, fail_fast=True)
-
-    @model_validator(mode="after")
-    def _has_one_of_them(self) -> Self:
-        if (self.text is None) == (self.texts is None):
-            raise ValueError("give either text or texts")
-        return self
-
-
-class Verdict(BaseModel):
-    text: str
-    label: Label = Field(description="The likeliest known class, on rejected texts too.")
-    confidence: float
-    score: float = Field(description="Higher means less like the training texts.")
-    p_value: float
-    is_ood: bool
-
-
-def create_app(detector: Detector, host_names: Sequence[str] = ("*",)) -> FastAPI:
-    """`host_names` are those that a request's Host header may have."""
-    batcher = MicroBatcher(lambda texts: records(detector.predict(texts)))
-    monitor = Monitor(detector.calibration.reject_rate)
-
-    @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        worker = asyncio.create_task(batcher.work())
-        await batcher.predict(["warm up"])
-        yield
-        worker.cancel()
-
-    app = FastAPI(title="srlood", version="1", lifespan=lifespan, redoc_url=None)
-    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BYTES)
-    app.add_middleware(TrustedHostMiddleware, allowed_hosts=host_names)
-
-    @app.exception_handler(RequestValidationError)
-    async def refuse(request: Request, error: RequestValidationError) -> Response:
-        # FastAPI's own answer repeats the input, and fails on what JSON can't hold, such as NaN.
-        problems = [{key: p[key] for key in ("type", "loc", "msg")} for p in error.errors()[:10]]
-        if "json" not in request.headers.get("content-type", ""):
-            problems[0]["msg"] = "send the header content-type: application/json"
-        return Response(json.dumps({"detail": problems}), 422, media_type="application/json")
-
-    @app.post("/predict", response_model=Verdict | list[Verdict])
-    async def predict(request: PredictRequest) -> Response:
-        """One verdict for `text`, or a list of them, in order, for `texts`."""
-        start = time.perf_counter()
-        rows = await batcher.predict(
-            [request.text or ""] if request.texts is None else request.texts
-        )
-        monitor.record([row["is_ood"] for row in rows], time.perf_counter() - start)
-        return JSONResponse(rows[0] if request.texts is None else rows)
-
-    @app.get("/health")
-    async def health() -> dict[str, Any]:
-        rate = detector.calibration.reject_rate
-        return {"status": "ok", "classes": len(detector.classes), "reject_rate": rate}
-
-    @app.get("/metrics", response_class=Response)
-    async def metrics() -> Response:
-        """For Prometheus. Alert when the rejection rate stays well above the expected one."""
-        return Response(generate_latest(monitor.registry), media_type=CONTENT_TYPE_LATEST)
-
-    return app
-
-
-def serve(detector: Detector, host: str, port: int, host_names: Sequence[str] = ()) -> None:
-    """Until interrupted. Requests that are under way by then are answered first."""
+def serve(
+    folder: Path,
+    host: str,
+    port: int,
+    host_names: Sequence[str] = (),
+    device: str = "auto",
+    workers: int = 1,
+) -> None:
+    """Until interrupted. Each worker is a process with its own copy of the model."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=4096)
+        listener = socket.create_server((host, port), family=family, backlog=BACKLOG)
     except OSError as error:
         raise InputError(f"can't listen on {host} port {port}: {error}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -117,8 +45,55 @@ def serve(detector: Detector, host: str, port: int, host_names: Sequence[str] = 
     name = f"[{address}]" if ":" in address else address
     # Or a web page could reach a loopback server through a name of its own (DNS rebinding).
     is_open = not (ip_address(address).is_loopback or host_names)
-    app = create_app(detector, ["*"] if is_open else [*LOOPBACK_NAMES, name, *host_names])
-    log.info("serving on http://%s:%d (see /docs)", name, port)
+    names = ["*"] if is_open else [*LOOPBACK_NAMES, name, *host_names]
+    # joblib heeds a container's quota, which ONNX Runtime and torch don't.
+    cores = joblib.cpu_count(only_physical_cores=True)
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cores // workers)))
+
+    start = partial(_start, folder, device, Monitor(workers), names, f"http://{name}:{port}")
+    config = uvicorn.Config(
+        start if workers == 1 else partial(_start_worker, start),
+        factory=True,
+        workers=workers,
+        backlog=BACKLOG,
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        ws="none",
+        timeout_keep_alive=IDLE_SECONDS,
+        timeout_graceful_shutdown=GRACE_SECONDS,
+        timeout_worker_healthcheck=30,  # loading a large model can hold the interpreter's lock
+    )
+    if workers == 1:
+        config.load()
+        uvicorn.Server(config).run([listener])
+        return
+    supervisor = Multiprocess(config, [listener])
+    supervisor.run()
+    if any(worker.exitcode == STARTUP_FAILURE for worker in supervisor.processes):
+        raise InputError(f"a worker couldn't load {folder}")
+
+
+def _start(folder: Path, device: str, monitor: Monitor, names: list[str], url: str) -> ASGIApp:
+    # Imported here, since a process that only supervises workers needs none of it.
+    with extra_needed("serve"):
+        from srlood.deploy.api import create_app
+    from srlood.deploy.snapshot import ModelWatcher
+
+    models = ModelWatcher(folder, device)
     # The scorers' products are tiny, and idle BLAS threads spin on the cores that the model needs.
-    with threadpool_limits(1, "blas"):
-        uvicorn.Server(uvicorn.Config(app, log_level="warning", backlog=4096)).run([listener])
+    threadpool_limits(1, "blas")
+    log.info("serving on %s (see /docs) with the model %s", url, models.current.checksum)
+    return create_app(models, monitor, names)
+
+
+def _start_worker(start: partial[ASGIApp]) -> ASGIApp:
+    messages = logging.getLogger("srlood")
+    messages.setLevel(logging.INFO)
+    messages.addHandler(logging.StreamHandler())
+    try:
+        return start()
+    except InputError as error:
+        log.error("error: %s", error)
+        # This status stops the other workers. A slower exit would pass for a hang.
+        os._exit(STARTUP_FAILURE)

@@ -1,0 +1,78 @@
+"""The detector that a folder holds at one moment, named by a checksum, and what replaces it."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple
+
+from srlood.atomic import PARTIAL, json_bytes
+from srlood.ood.detector import Detector
+from srlood.persistence import DETECTOR, Parts
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.5
+RETRY_SECONDS = 30  # a load can fail for a passing reason, such as a lack of memory
+
+
+class Snapshot(NamedTuple):
+    detector: Detector
+    checksum: str
+    has_slots: bool = False
+
+
+def checksum_of(parts: Parts) -> str:
+    """Of all that decides a verdict, the threshold included."""
+    contents = [[parts[name].checksum, parts[name].calibration] for name in sorted(parts)]
+    return sha256(json_bytes(contents)).hexdigest()
+
+
+def load_snapshot(folder: Path, device: str) -> Snapshot:
+    """It has predicted once, so it works and is warm."""
+    with DETECTOR.opened(folder) as stored:
+        detector = Detector.from_parts(stored.parts, device)
+        [verdict] = detector.predict_records(["warm up"])
+        return Snapshot(detector, checksum_of(stored.as_stored), "slots" in verdict)
+
+
+class ModelWatcher:
+    """`current` is the last detector in the folder that loaded."""
+
+    def __init__(self, folder: Path, device: str) -> None:
+        self._folder, self._device = folder.expanduser(), device
+        self._seen = self._stamps()  # before the load, so that a save during it is seen
+        self.current = load_snapshot(self._folder, device)
+        self.error: str | None = None  # why the folder's detector isn't the current one
+        self._tried = time.monotonic()
+
+    async def watch(self) -> None:
+        """Polls, since file events don't cross network mounts or follow a re-pointed link."""
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            await asyncio.to_thread(self.refresh)
+
+    def refresh(self) -> None:
+        stamps = self._stamps()
+        is_due = self.error and time.monotonic() > self._tried + RETRY_SECONDS
+        if stamps == self._seen and not is_due:
+            return
+        self._seen, self._tried = stamps, time.monotonic()
+        try:
+            self.current, self.error = load_snapshot(self._folder, self._device), None
+            log.info("loaded the model %s", self.current.checksum)
+        except Exception as error:  # whatever it is, the old model must go on serving
+            if (message := str(error) or repr(error)) != self.error:
+                log.warning("keeping the model %s: %s", self.current.checksum, message)
+            self.error = message
+
+    def _stamps(self) -> dict[Path, tuple[int, ...]]:
+        stamps: dict[Path, tuple[int, ...]] = {}
+        with suppress(OSError):  # it is being replaced
+            for path in self._folder.glob("*/**/*"):
+                if not any(part.endswith(PARTIAL) for part in path.parts):
+                    file = path.stat()
+                    stamps[path] = file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns
+        return stamps
