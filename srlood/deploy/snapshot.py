@@ -1,7 +1,10 @@
 """The detector that a folder holds at one moment, named by a checksum, and what replaces it."""
 
 import asyncio
+import ctypes
+import gc
 import logging
+import platform
 import time
 from contextlib import suppress
 from hashlib import sha256
@@ -38,6 +41,13 @@ def load_snapshot(folder: Path, device: str) -> Snapshot:
         return Snapshot(detector, checksum_of(stored.as_stored), "slots" in verdict)
 
 
+def _return_free_memory() -> None:
+    """glibc keeps what old models leave behind: ten swaps would double the process's size."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 class ModelWatcher:
     """`current` is the last detector in the folder that loaded."""
 
@@ -52,13 +62,16 @@ class ModelWatcher:
         """Polls, since file events don't cross network mounts or follow a re-pointed link."""
         while True:
             await asyncio.sleep(POLL_SECONDS)
-            await asyncio.to_thread(self.refresh)
+            if await asyncio.to_thread(self.refresh):
+                await asyncio.sleep(POLL_SECONDS)  # for the old model's last requests
+                await asyncio.to_thread(_return_free_memory)
 
-    def refresh(self) -> None:
+    def refresh(self) -> bool:
+        """True if the folder called for a load."""
         stamps = self._stamps()
         is_due = self.error and time.monotonic() > self._tried + RETRY_SECONDS
         if stamps == self._seen and not is_due:
-            return
+            return False
         self._seen, self._tried = stamps, time.monotonic()
         try:
             self.current, self.error = load_snapshot(self._folder, self._device), None
@@ -67,6 +80,7 @@ class ModelWatcher:
             if (message := str(error) or repr(error)) != self.error:
                 log.warning("keeping the model %s: %s", self.current.checksum, message)
             self.error = message
+        return True
 
     def _stamps(self) -> dict[Path, tuple[int, ...]]:
         stamps: dict[Path, tuple[int, ...]] = {}
