@@ -1,5 +1,6 @@
 """Errors that users can act on, and how programs report them."""
 
+import io
 import logging
 import signal
 import sys
@@ -29,6 +30,8 @@ def plain_messages() -> Iterator[None]:
     log.setLevel(logging.INFO)
     log.handlers = [logging.StreamHandler()]
     log.propagate = False
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it can't hold emoji
+        sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so drafts are removed
     try:
         yield

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from srlood.ood.evaluation import Confusion, confused_pairs
 from srlood.ood.fit_data import Conflict, conflicts, fit_data
 from srlood.ood.fitting import DetectorSettings, fit_instant
+from srlood.ood.scoring.held_out import CrossValidation
+from srlood.ood.scoring.kernel.leave_one_out import likely_mislabelled
 from srlood.text import Label, quoted
 
 SHOWN = 20  # of each kind, in the table for people
@@ -52,14 +54,17 @@ class Audit:
 
 def audit(texts: Iterable[str], labels: Iterable[Label], **settings: Any) -> Audit:
     """Judge each row by an instant model of all the others. `settings` are those of `Detector`."""
-    data = fit_data(texts, labels, None, (), None, catch_all=False)
+    data = fit_data(texts, labels)
     unused_rate = {"reject_rate": 0.5}  # which any table can keep
-    classifier, _, held_out = fit_instant(
+    classifier, _, results = fit_instant(
         data, DetectorSettings.parse(settings | unused_rate | {"tune": False})
     )
     classes, rows = classifier.classes, data.table["text"].tolist()
-    given, predicted = ([classes[n] for n in ns] for ns in (held_out.labels, held_out.predicted))
-    suspects = (Suspect(rows[row], given[row], predicted[row]) for row in held_out.suspects)
+    done = cast(CrossValidation, results.held_out.cross_validation)
+    numbers = done.examples.labels
+    given, predicted = ([classes[n] for n in ns] for ns in (numbers, done.results.predicted))
+    worst = likely_mislabelled(done.results, numbers)
+    suspects = (Suspect(rows[row], given[row], predicted[row]) for row in worst)
     return Audit(
         list(dict.fromkeys(suspects)), conflicts(data.table), confused_pairs(given, predicted)
     )

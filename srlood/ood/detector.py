@@ -18,13 +18,15 @@ from srlood.files.tables import in_chunks
 from srlood.ood.evaluation import DetectorEvaluation, evaluate_detector
 from srlood.ood.explain import Explainer
 from srlood.ood.fit_data import fit_data, warn_of_conflicts
-from srlood.ood.fitting import DetectorSettings, FitSummary, fit_detector
+from srlood.ood.fitting import DetectorSettings, fit_detector
+from srlood.ood.logs import Log
 from srlood.ood.model.classifier import Classifier, load_classifier
 from srlood.ood.model.inputs import Inputs, with_roles
 from srlood.ood.prediction import as_records, predict_columns, prediction_schema
 from srlood.ood.scoring.calibration import Calibration, charged, check_reachable
 from srlood.ood.scoring.decider import Decider
 from srlood.ood.scoring.kernel.near_copies import new_wordings
+from srlood.ood.summary import FitSummary
 from srlood.persistence import CLASSIFIER, DETECTOR, SCORING, Parts
 from srlood.roles.annotate import ROLES
 from srlood.roles.stored import StoredTagger
@@ -61,17 +63,18 @@ class Detector:
         ood: Iterable[str] = (),
         ood_label: Label | None = None,
         catch_all: bool = True,
+        traffic: Log | None = None,
     ) -> Self:
         """Learn every text, and set the threshold by cross-validation or on `validation`.
 
         `ood` texts, and those labelled `ood_label`, are examples of no class. A class
         with a name such as "other" means "none of these", unless `catch_all` is false.
         """
-        data = fit_data(texts, labels, validation, ood, ood_label, catch_all)
+        data = fit_data(texts, labels, validation, ood, ood_label, catch_all, traffic)
         warn_of_conflicts(data.table)
         fitted = fit_detector(data, self.settings, self.roles.parse)
         self._fitted, self._explainer = (fitted.classifier, fitted.decider), None
-        self.summary = FitSummary.of(fitted)
+        self.summary = FitSummary.of(fitted, data)
         log.info("%s", self.summary)
         return self
 

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from srlood.errors import InputError
+from srlood.ood.logs import LogSample, sample_log
+from srlood.ood.scoring.traffic import UNLABELLED
 from srlood.splits import class_numbers, classes_of, labelled_table, without
 from srlood.text import (
     Label,
@@ -26,6 +28,7 @@ MAX_TEXTS = 1_000_000
 MAX_CLASSES = 10_000
 ENOUGH_PER_CLASS = 3
 SHOWN = 5
+UNKNOWN_LABEL = "unknown"
 
 # Without case or separators. "none" and "no" aren't among them: they are often answers.
 CATCH_ALL = re.compile(
@@ -35,11 +38,17 @@ CATCH_ALL = re.compile(
 )
 
 
+class NumberedLog(NamedTuple):
+    rows: pd.DataFrame  # text, and the number, is_fair and count that `Traffic` takes
+    size: int  # before sampling
+
+
 class FitData(NamedTuple):
     table: pd.DataFrame  # text and label
     validation: pd.DataFrame | None
     unknown: pd.DataFrame  # text
     catch_all: list[Label]  # classes of the table that stand for "none of these", largest first
+    traffic: NumberedLog | None
 
 
 class Conflict(NamedTuple):
@@ -48,28 +57,71 @@ class Conflict(NamedTuple):
 
 
 def fit_data(
-    texts: Any, labels: Any, validation: Any, ood: Any, ood_label: Label | None, catch_all: bool
+    texts: Any,
+    labels: Any,
+    validation: Any = None,
+    ood: Any = (),
+    ood_label: Label | None = None,
+    catch_all: bool = False,
+    traffic: Any = None,
 ) -> FitData:
     table = labelled_table(texts, labels, "training")
     given = None
     if validation is not None:
         given = labelled_table(*as_pair(validation, "texts, labels"), "validation")
     unknown = filled_texts(ood)
+    sample = None if traffic is None else sample_log(traffic, "traffic")
     if ood_label is not None:
         marked = is_marked(table, ood_label)
-        if not marked.any():
+        if not marked.any() and sample is None:
             choices = ", ".join(map(repr, table["label"].unique()[:10]))
             raise InputError(f"no row has the label {ood_label!r}. The labels include {choices}")
         table, unknown = table[~marked], unknown + table["text"][marked].tolist()
         given = given if given is None else given[~is_marked(given, ood_label)]
-    classes_of(table)
+    classes = classes_of(table)
     _check_size(table)
     examples = without(pd.DataFrame({"text": unknown}, dtype=str), table)
     if copies := len(unknown) - len(examples):
         log.warning("left out %d unknown examples that the table has under a known label", copies)
     _warn_of_small_classes(table)
     found = _catch_all_classes(table) if catch_all else []
-    return FitData(table.reset_index(drop=True), given, examples, found)
+    numbered = sample and _numbered(sample, classes, ood_label, catch_all)
+    return FitData(table.reset_index(drop=True), given, examples, found, numbered)
+
+
+def _numbered(
+    sample: LogSample, classes: list[Label], ood_label: Label | None, catch_all: bool
+) -> NumberedLog | None:
+    labelled, unlabelled = sample.labelled, sample.unlabelled
+    numbers = class_numbers(labelled["label"], classes)
+    is_unknown = labelled["label"].map(is_catch_all_name).to_numpy(bool) & catch_all
+    if ood_label is not None:
+        is_unknown |= is_marked(labelled, ood_label)
+    if len(strangers := labelled["label"][(numbers < 0) & ~is_unknown]):
+        raise InputError(
+            f"the traffic has labels that are no class of the table: {_some(strangers)}. Correct "
+            "a mistyped one, put a new class's texts in the table, and label a text of no class "
+            f"{UNKNOWN_LABEL!r} or name its label with --ood-label"
+        )
+    if not (len(labelled) or len(unlabelled)):
+        log.warning("the traffic has no texts")
+        return None
+    parts = [
+        labelled.assign(number=numbers, count=1),
+        unlabelled.assign(number=UNLABELLED, is_fair=True),
+    ]
+    rows = pd.concat([part for part in parts if len(part)], ignore_index=True)
+    return NumberedLog(rows[["text", "number", "is_fair", "count"]], sample.rows)
+
+
+def _some(labels: pd.Series) -> str:
+    counts = labels.value_counts()
+    named = [f"{label!r} ({count})" for label, count in counts[:SHOWN].items()]
+    return ", ".join(named + [f"and {len(counts) - SHOWN} more"] * (len(counts) > SHOWN))
+
+
+def is_catch_all_name(label: Label) -> bool:
+    return bool(CATCH_ALL.fullmatch(re.sub(r"[\W_]", "", label_key(label).lower())))
 
 
 def _check_size(table: pd.DataFrame) -> None:
@@ -125,7 +177,7 @@ def filled_texts(ood: Iterable[str]) -> list[str]:
 
 def _catch_all_classes(table: pd.DataFrame) -> list[Label]:
     labels = table["label"].value_counts().index.tolist()
-    found = [n for n in labels if CATCH_ALL.fullmatch(re.sub(r"[\W_]", "", label_key(n).lower()))]
+    found = list(filter(is_catch_all_name, labels))
     if not found or len(found) == len(labels):
         return []
     log.warning(

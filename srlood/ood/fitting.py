@@ -1,8 +1,6 @@
 """From a table of labelled texts to a detector's classifier and decider, tuned or not."""
 
 import logging
-import math
-from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any, NamedTuple, Self
 
@@ -11,16 +9,18 @@ import pandas as pd
 from pydantic import model_validator
 
 from srlood.errors import InputError, extra_needed
-from srlood.ood.fit_data import ENOUGH_PER_CLASS, FitData
+from srlood.ood.fit_data import FitData
 from srlood.ood.model.class_names import class_names
 from srlood.ood.model.classifier import Classifier
 from srlood.ood.model.inputs import classifier_tokenizer, with_roles
 from srlood.ood.model.instant import instant_classifier
 from srlood.ood.model.settings import TUNING_SETTINGS, ModelSettings
 from srlood.ood.scoring.calibration import reachable_rate
-from srlood.ood.scoring.decider import Decider, HeldOut, ScoringData, ScoringSettings
+from srlood.ood.scoring.decider import Decider, FitResults, ScoringSettings
+from srlood.ood.scoring.held_out import ScoringData
 from srlood.ood.scoring.kernel.near_copies import table_groups
 from srlood.ood.scoring.scorers import Examples
+from srlood.ood.scoring.traffic import Traffic
 from srlood.roles.annotate import Parser
 from srlood.splits import (
     TrainingData,
@@ -30,7 +30,6 @@ from srlood.splits import (
     split_validation,
     validation_size,
 )
-from srlood.text import Label
 
 log = logging.getLogger(__name__)
 
@@ -73,23 +72,26 @@ class DetectorSettings(ModelSettings, ScoringSettings):
 class Fitted(NamedTuple):
     classifier: Classifier
     decider: Decider
-    held_out: HeldOut
+    results: FitResults
 
 
 def fit_detector(data: FitData, settings: DetectorSettings, parse: Parser) -> Fitted:
+    if not settings.kind.cross_validates and (len(data.unknown) or data.traffic):
+        raise InputError(f"the scorer {settings.scorer} can't learn from unknown examples or logs")
     if settings.tune or settings.tuning_choices:
         return _fit_tuned(data, settings, parse)
     instant = fit_instant(data, settings)
+    held_out = instant.results.held_out
     if settings.tune is False or settings.method == "instant":
         log.info("fitted without fine-tuning")
-    elif not instant.held_out.is_worth_tuning:
+    elif not (held_out.cross_validation and held_out.cross_validation.is_worth_tuning):
         log.info(
             "fitted without fine-tuning, which is unlikely to pay here (--tune does it anyway)"
         )
     elif find_spec("torch") and find_spec("transformers"):
         log.info(
             "fine-tuning, which is likely to raise the accuracy from %.1f%% (--no-tune skips it)",
-            instant.held_out.accuracy,
+            held_out.accuracy,
         )
         try:
             return _fit_tuned(data, settings, parse)
@@ -114,8 +116,6 @@ def fit_instant(data: FitData, settings: DetectorSettings) -> Fitted:
 
 
 def _fit_tuned(data: FitData, settings: DetectorSettings, parse: Parser) -> Fitted:
-    if len(data.unknown) and not settings.kind.cross_validates:
-        raise InputError(f"the scorer {settings.scorer} can't learn from unknown examples")
     if data.validation is None:
         split = _hold_out_near_copies(data.table, settings)
     else:
@@ -157,60 +157,10 @@ def _fit_decider(
         classifier.features_of(data.unknown),
         list(map(classes.index, data.catch_all)),
     )
-    is_given = data.validation is not None
-    scoring_data = ScoringData(training, validation, names, unknown, catch_all, is_given)
+    is_given, traffic = data.validation is not None, None
+    if data.traffic:
+        rows = data.traffic.rows
+        columns = (rows[name].to_numpy() for name in ("number", "is_fair", "count"))
+        traffic = Traffic(classifier.features_of(rows), *columns)
+    scoring_data = ScoringData(training, validation, names, unknown, catch_all, is_given, traffic)
     return Fitted(classifier, *Decider.fit(scoring_data, settings))
-
-
-WEAKEST_SHOWN = 5
-
-
-@dataclass(frozen=True, repr=False)
-class FitSummary:
-    """In percent, from texts that were each judged by a model that hadn't seen them."""
-
-    texts: int
-    accuracy: float
-    reject_rate: float
-    interval: tuple[float, float]  # 95%, of the share of new known texts that are rejected
-    weakest: dict[Label, float]  # classes, with their accuracy
-    is_cross_validated: bool
-
-    @classmethod
-    def of(cls, fitted: Fitted) -> Self:
-        from scipy.special import betaincinv
-
-        held_out, calibration = fitted.held_out, fitted.decider.calibration
-        right = pd.Series(held_out.labels == held_out.predicted).groupby(held_out.labels)
-        by_class = right.mean()[right.size() >= min(ENOUGH_PER_CLASS, right.size().max())]
-        weakest = by_class[by_class < 1].nsmallest(WEAKEST_SHOWN)
-        # The share of new scores above the k-th highest of n is Beta(k, n + 1 - k).
-        count = len(calibration.scores)
-        rank = math.floor(calibration.reject_rate * (count + 1) + 1e-9)
-        rate = calibration.reject_rate
-        rejected = calibration.rejects(held_out.scores) | np.isin(
-            held_out.predicted, fitted.decider.catch_all
-        )
-        if (total := int(rejected[held_out.counted].sum())) > rank:  # a catch-all class took more
-            rank, rate = total, total / count
-        low, high = (100 * float(betaincinv(rank, count + 1 - rank, q)) for q in (0.025, 0.975))
-        return cls(
-            len(held_out.labels),
-            held_out.accuracy,
-            100 * rate,
-            (low, high),
-            {fitted.classifier.classes[n]: 100 * share for n, share in weakest.items()},
-            held_out.is_cross_validated,
-        )
-
-    def __repr__(self) -> str:
-        kind = "cross-validated" if self.is_cross_validated else "held-out"
-        weakest = ", ".join(f"{label!r} ({share:.0f}%)" for label, share in self.weakest.items())
-        return (
-            f"{kind} accuracy: {self.accuracy:.1f}% of {self.texts:,} texts\n"
-            f"weakest classes: {weakest or 'none has an error'}\n"
-            f"known texts rejected: {self.reject_rate:.3g}% "
-            f"(95% interval: {self.interval[0]:.1f} to {self.interval[1]:.1f}%)\n"
-            "That rate is for texts like the table's. Live traffic is often worded otherwise, and "
-            "then more is rejected."
-        )

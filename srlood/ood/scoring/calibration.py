@@ -13,6 +13,7 @@ from srlood.errors import InputError
 log = logging.getLogger(__name__)
 
 USUAL_RATE = 0.05
+CHANCE = 0.1
 
 
 def texts_needed(reject_rate: float) -> int:
@@ -38,6 +39,11 @@ def reachable_rate(reject_rate: float, texts: int) -> float:
     if reject_rate < USUAL_RATE or not texts:
         check_reachable(reject_rate, texts)
     return max(reject_rate, 1 / (texts + 1))
+
+
+def caught_by(catch_all: Sequence[int], predicted: np.ndarray) -> np.ndarray:
+    """Where a catch-all class is the likeliest, a text is rejected whatever its score."""
+    return (predicted[:, None] == np.array(catch_all, int)).any(1)
 
 
 def charged(scores: np.ndarray, caught: np.ndarray, reject_rate: float) -> np.ndarray:
@@ -83,6 +89,14 @@ class Calibration:
 
     def rejects(self, scores: np.ndarray) -> np.ndarray:
         return self.p_values(scores) <= self.reject_rate + 1e-12
+
+    def fails_on(self, scores: np.ndarray) -> bool:
+        """Whether it rejects more of these than chance explains, if they were like its own."""
+        from scipy.special import betainc
+
+        if not (rejected := int(self.rejects(scores).sum())):
+            return False
+        return bool(betainc(rejected, len(scores) - rejected + 1, self.reject_rate) < CHANCE)
 
     @property
     def threshold(self) -> float:

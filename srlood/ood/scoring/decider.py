@@ -1,9 +1,8 @@
 """Features to verdicts: a fitted scorer, the texts that it was fitted on, and the threshold."""
 
-import logging
 from dataclasses import dataclass
 from io import BytesIO
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -13,21 +12,26 @@ from safetensors.numpy import load, save
 
 from srlood.errors import InputError
 from srlood.ood.model.features import Features, unit
-from srlood.ood.scoring.calibration import USUAL_RATE, Calibration, charged, texts_needed
+from srlood.ood.scoring.calibration import (
+    USUAL_RATE,
+    Calibration,
+    caught_by,
+    charged,
+    texts_needed,
+)
 from srlood.ood.scoring.fused import Fused  # noqa: F401 (importing a scorer registers it)
-from srlood.ood.scoring.kernel.fitting import fit_kernel, sharpened
-from srlood.ood.scoring.kernel.leave_one_out import likely_mislabelled, worth_tuning
-from srlood.ood.scoring.kernel.near_copies import new_wordings
+from srlood.ood.scoring.held_out import HeldOut, ScoringData, as_table, fit_scorer, without_copies
 from srlood.ood.scoring.kernel.scorer import Kernel
 from srlood.ood.scoring.scorers import SCORERS, Examples, Judgement, Scorer
+from srlood.ood.scoring.traffic import Judged
+from srlood.ood.scoring.traffic.graph import TrafficGraph
+from srlood.ood.scoring.traffic.learning import Gains, LearntTraffic, learn_traffic
 from srlood.persistence import Part
 from srlood.settings import Settings
-from srlood.splits import distinct
 
-log = logging.getLogger(__name__)
-
-FEW_WORDINGS = 100  # a rate set by fewer is rough
-SCORER, TEXTS, EMBEDDINGS = "scorer.safetensors", "texts.parquet", "embeddings.safetensors"
+TEXTS, EMBEDDINGS = "texts.parquet", "embeddings.safetensors"
+SCORER, GRAPH, LEARNT = "scorer.safetensors", "graph.safetensors", "traffic.safetensors"
+ENOUGH_TRAFFIC = 3  # times the texts that the rate needs at the least
 
 
 class ScoringSettings(Settings):
@@ -57,173 +61,94 @@ class ScoringSettings(Settings):
         return texts_needed(self.reject_rate) * (1 + self.kind.fits_on_validation)
 
 
-class ScoringData(NamedTuple):
-    training: Examples
-    validation: Examples  # which fine-tuning hasn't seen. Without fine-tuning it may be empty
-    names: Examples  # the classes' readable names, as texts
-    unknown: Features  # examples of no class
-    catch_all: list[int]  # classes that stand for "none of these", largest first
-    validation_is_given: bool  # or else it is part of the table, and the kernel learns it too
-
-    def split_calibration(self, deciding: type[Scorer]) -> tuple[Examples, Examples]:
-        """The validation texts that scorers may be fitted on, and those that calibrate."""
-        fitting = distinct(_table(self.validation))
-        calibrating = new_wordings(
-            self.validation.features.tidied.tolist(), self.training.features.tidied.tolist()
-        )
-        if deciding.fits_on_validation:  # it would match each text to itself
-            shuffled = np.random.default_rng(0).permutation(calibrating)
-            fitting, calibrating = np.array_split(shuffled, 2)
-        known = ~np.isin(self.validation.labels[calibrating], self.catch_all)
-        return _by_class(self.validation.take(fitting)), self.validation.take(calibrating[known])
-
-
-class HeldOut(NamedTuple):
-    """Known texts, each as a model that hadn't seen it judged it."""
-
-    labels: np.ndarray
-    predicted: np.ndarray
-    scores: np.ndarray
-    counted: np.ndarray  # true for those to calibrate on: near copies count once
-    texts: tuple[str, ...] = ()  # unless the scorer has learnt them
-    is_cross_validated: bool = False
-    suspects: tuple[int, ...] = ()  # rows that are likely mislabelled, worst first
-    is_worth_tuning: bool = False
-
-    @property
-    def accuracy(self) -> float:
-        return 100 * float(np.mean(self.labels == self.predicted))
-
-
-def fit_scorer(
-    kind: type[Scorer], data: ScoringData, deciding: type[Scorer]
-) -> tuple[Scorer, HeldOut]:
-    if kind.cross_validates and not data.validation_is_given:
-        return _cross_validate(data)
-    fitting, calibrating = data.split_calibration(deciding)
-    count, is_worth_tuning = len(calibrating.labels), False
-    scorer: Scorer
-    if kind.cross_validates:
-        kernel, own = _cross_validate(data._replace(validation=data.validation.take(slice(0))))
-        if own.is_cross_validated and count < min(FEW_WORDINGS, len(data.validation.labels) / 2):
-            log.warning("the validation texts repeat the table's, which sets the threshold instead")
-            return kernel, own
-        is_worth_tuning = own.is_worth_tuning
-    if not count:
-        raise InputError("no newly worded known text is left to set the threshold by: add some")
-    if kind.cross_validates:
-        scorer = sharpened(kernel, calibrating)
-    else:
-        scorer = kind.fit(fitting if kind.fits_on_validation else _distinct(data.training))
-    probabilities, scores = scorer.judge(calibrating.features)
-    return scorer, HeldOut(
-        calibrating.labels,
-        probabilities.argmax(1),
-        scores,
-        np.ones(count, bool),
-        tuple(calibrating.features.texts),
-        is_worth_tuning=is_worth_tuning,
-    )
-
-
-def _cross_validate(data: ScoringData) -> tuple[Kernel, HeldOut]:
-    """Leave-one-out results are too kind to texts that the encoder was tuned on."""
-    table = Examples.joined(data.training, data.validation)
-    unseen = np.ones(len(table.labels), bool)
-    if table.features.is_tuned and len(data.validation.labels):
-        unseen[: len(data.training.labels)] = False
-    kernel, results = fit_kernel(table, unseen, data.names, data.unknown, data.catch_all)
-    if results.lone[results.counted].all():
-        log.warning(
-            "each class's texts are worded alike, so the reject rate is a guess and the accuracy "
-            "is too kind: add differently worded texts"
-        )
-    predicted = results.predicted
-    if data.catch_all:
-        predicted = np.where(results.unknown_wins, data.catch_all[0], predicted)
-    rows = unseen & ~np.isin(table.labels, data.catch_all)
-    return kernel, HeldOut(
-        table.labels[rows],
-        predicted[rows],
-        results.scores[rows],
-        results.counted[rows],
-        is_cross_validated=not table.features.is_tuned,
-        suspects=tuple(likely_mislabelled(results, table.labels).tolist()),
-        is_worth_tuning=worth_tuning(results, table.labels, kernel.topic_share),
-    )
+class FitResults(NamedTuple):
+    held_out: HeldOut
+    calibrating: Judged  # the known texts that set the threshold
+    traffic: Gains | None
 
 
 @dataclass(frozen=True, repr=False)
 class Decider:
     scorer: Scorer
-    # text and class number: the known texts that it has learnt, then the unknown examples as -1,
-    # and any validation texts that the scorer was fitted on. None of them may calibrate it.
+    # text and class number: the table's known texts, then the unknown examples as -1, and any
+    # validation texts that the scorer was fitted on. None of them may calibrate it.
     texts: pd.DataFrame
     embeddings: np.ndarray  # of the known texts, for explanations
     catch_all: list[int]
     calibration: Calibration
+    graph: TrafficGraph | None = None
+    learnt_traffic: LearntTraffic | None = None
 
     @classmethod
-    def fit(cls, data: ScoringData, settings: ScoringSettings) -> tuple[Self, HeldOut]:
-        kind, learnt = settings.kind, data.training
-        if not (kind.cross_validates or learnt.features.is_tuned):
+    def fit(cls, data: ScoringData, settings: ScoringSettings) -> tuple[Self, FitResults]:
+        kind, rate = settings.kind, settings.reject_rate
+        if not (kind.cross_validates or data.training.features.is_tuned):
             raise InputError(f"the scorer {kind.name} can decide only for a fine-tuned model")
         scorer, held_out = fit_scorer(kind, data, kind)
-        if kind.cross_validates and not data.validation_is_given:
-            learnt = Examples.joined(learnt, data.validation)
-        parts = [
-            learnt := _distinct(learnt),
-            Examples(data.unknown, np.full(len(data.unknown.texts), -1)),
-        ]
-        if kind.fits_on_validation:
-            parts.append(data.split_calibration(kind)[0])
-        texts = pd.concat([_table(p) for p in parts if len(p.labels)], ignore_index=True)
-        caught = np.isin(held_out.predicted[held_out.counted], data.catch_all)
-        scores = charged(held_out.scores[held_out.counted], caught, settings.reject_rate)
-        calibration = Calibration.nearest_to(scores, settings.reject_rate, held_out.texts)
-        embeddings, texts = (
-            unit(learnt.features.embeddings),
-            texts.rename(columns={"label": "class"}),
-        )
-        return cls(scorer, texts, embeddings, data.catch_all, calibration), held_out
+        gains = data.traffic and learn_traffic(cast(Kernel, scorer), data, data.traffic, held_out)
+        held_out = gains.held_out if gains else held_out
+
+        def calibrated_on(known: Judged, texts: tuple[str, ...] = ()) -> Calibration:
+            scores = charged(known.scores, caught_by(data.catch_all, known.predicted), rate)
+            return Calibration.nearest_to(scores, rate, texts)
+
+        known = held_out.judged.take(held_out.counted)
+        calibration = calibrated_on(known, held_out.texts)
+        if gains and _sets_threshold(gains.fair.scores, calibration, rate):
+            known, calibration = gains.fair, calibrated_on(gains.fair)
+        traffic = (gains.graph, gains.learnt) if gains else ()
+        decider = cls(scorer, *_remembered(data, kind), data.catch_all, calibration, *traffic)
+        return decider, FitResults(held_out, known, gains)
 
     def judge(self, texts: Features) -> Judgement:
-        return self.scorer.judge(texts)
+        probabilities, scores = self.scorer.judge(texts)
+        if self.graph:
+            scores = self.graph.rescore(Judged(texts.untuned, probabilities.argmax(1), scores))
+        return Judgement(probabilities, scores)
 
     def rejects(self, judgement: Judgement) -> np.ndarray:
-        is_caught = np.isin(judgement.probabilities.argmax(1), self.catch_all)
-        return self.calibration.rejects(judgement.scores) | is_caught
+        return self.are_rejected(judgement.probabilities.argmax(1), judgement.scores)
+
+    def are_rejected(self, predicted: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        return self.calibration.rejects(scores) | caught_by(self.catch_all, predicted)
 
     def to_part(self) -> Part:
-        arrays, constants = self.scorer.state()
-        files = {
-            SCORER: arrays,
-            TEXTS: self.texts.to_parquet(),
-            EMBEDDINGS: save({"embeddings": self.embeddings}),
-        }
+        files = {TEXTS: self.texts.to_parquet(), EMBEDDINGS: save({"embeddings": self.embeddings})}
+        files[SCORER], constants = self.scorer.state()
         fields = {"scorer": self.scorer.name, "constants": constants, "catch_all": self.catch_all}
+        if self.graph:
+            files[GRAPH], fields["graph"] = self.graph.state()
+        if self.learnt_traffic:
+            files[LEARNT], _ = self.learnt_traffic.state()
         return Part(fields, files, self.calibration.to_dict())
 
     @classmethod
     def from_part(cls, part: Part) -> Self:
+        files, fields = part.files, part.fields
         return cls(
-            SCORERS[part.fields["scorer"]].from_state(part.files[SCORER], part.fields["constants"]),
-            pq.ParquetFile(BytesIO(part.files[TEXTS])).read().to_pandas(),
-            load(part.files[EMBEDDINGS])["embeddings"],
-            part.fields["catch_all"],
+            SCORERS[fields["scorer"]].from_state(files[SCORER], fields["constants"]),
+            pq.ParquetFile(BytesIO(files[TEXTS])).read().to_pandas(),
+            load(files[EMBEDDINGS])["embeddings"],
+            fields["catch_all"],
             Calibration.from_dict(part.calibration),
+            TrafficGraph.from_state(files[GRAPH], fields["graph"]) if GRAPH in files else None,
+            LearntTraffic.from_state(files[LEARNT], {}) if LEARNT in files else None,
         )
 
 
-def _distinct(examples: Examples) -> Examples:
-    """Without copies, or a repeated text would be all of its own neighbours."""
-    return _by_class(examples, distinct(_table(examples), per_class=True))
+def _sets_threshold(traffic_scores: np.ndarray, table: Calibration, rate: float) -> bool:
+    """A few texts give a rough threshold, which is still better than one that they disprove."""
+    count, needed = len(traffic_scores), texts_needed(rate)
+    return count >= ENOUGH_TRAFFIC * needed or (count >= needed and table.fails_on(traffic_scores))
 
 
-def _by_class(examples: Examples, rows: np.ndarray | None = None) -> Examples:
-    rows = np.arange(len(examples.labels)) if rows is None else rows
-    return examples.take(rows[examples.labels[rows].argsort(stable=True)])
-
-
-def _table(examples: Examples) -> pd.DataFrame:
-    return pd.DataFrame({"text": examples.features.texts, "label": examples.labels})
+def _remembered(data: ScoringData, kind: type[Scorer]) -> tuple[pd.DataFrame, np.ndarray]:
+    """A decider's texts and embeddings. Traffic is never among them."""
+    learnt = data.training
+    if kind.cross_validates and not data.validation_is_given:
+        learnt = Examples.joined(learnt, data.validation)
+    parts = [without_copies(learnt), Examples(data.unknown, np.full(len(data.unknown.texts), -1))]
+    if kind.fits_on_validation:
+        parts.append(data.split_calibration(kind)[0])
+    texts = pd.concat([as_table(part) for part in parts if len(part.labels)], ignore_index=True)
+    return texts.rename(columns={"label": "class"}), unit(parts[0].features.embeddings)

@@ -37,7 +37,25 @@ SCORERS: dict[str, type["Scorer"]] = {}
 
 
 @dataclass(frozen=True, repr=False)
-class Scorer(ABC):
+class Stored:
+    """Saved whole, field by field."""
+
+    def state(self) -> tuple[bytes, dict[str, Any]]:
+        """Its arrays as safetensors, and its constants."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        # safetensors writes an array's memory as it lies, whatever its strides.
+        arrays = {
+            n: np.ascontiguousarray(v) for n, v in values.items() if isinstance(v, np.ndarray)
+        }
+        return save(arrays), {name: value for name, value in values.items() if name not in arrays}
+
+    @classmethod
+    def from_state(cls, arrays: bytes, constants: dict[str, Any]) -> Self:
+        return cls(**load(arrays), **constants)
+
+
+@dataclass(frozen=True, repr=False)
+class Scorer(Stored, ABC):
     name: ClassVar[str]
     fits_on_validation: ClassVar[bool] = False  # and not on the training texts
     # It scores its own texts as if it hadn't seen them, so it may learn all, unknown ones too.
@@ -56,19 +74,6 @@ class Scorer(ABC):
 
     def judge(self, texts: Features) -> Judgement:
         return Judgement(softmax(texts.logits), self.score(texts).astype(float))
-
-    def state(self) -> tuple[bytes, dict[str, Any]]:
-        """Its arrays as safetensors, and its constants."""
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        # safetensors writes an array's memory as it lies, whatever its strides.
-        arrays = {
-            n: np.ascontiguousarray(v) for n, v in values.items() if isinstance(v, np.ndarray)
-        }
-        return save(arrays), {name: value for name, value in values.items() if name not in arrays}
-
-    @classmethod
-    def from_state(cls, arrays: bytes, constants: dict[str, Any]) -> Self:
-        return cls(**load(arrays), **constants)
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

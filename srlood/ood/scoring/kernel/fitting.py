@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ VIEW_WEIGHTS = {"untuned": 3, "middle": 1, "tuned": 4}
 BASIS_ROWS = 256  # of a class in a cell, for its variance
 VISITING_CLASSES = 200  # outputs that a cell has, besides those of its home rows' classes
 MOST_OPENERS = 2000
+COMMON_NGRAM = 3  # private texts must share an n-gram for it to be kept
 STYLE_WEIGHT = 7.0
 STYLE_TEXTS = 600  # a covariance of fewer is noisy, and counts for less
 STYLE_DECAY = 0.1  # the topic share at which that weight is down to 1 / e
@@ -54,10 +56,18 @@ class _Rows(NamedTuple):
 
 
 def fit_kernel(
-    table: Examples, unseen: np.ndarray, names: Examples, unknown: Features, catch_all: list[int]
+    table: Examples,
+    unseen: np.ndarray,
+    names: Examples,
+    unknown: Features,
+    catch_all: list[int],
+    traffic_rows: int = 0,
 ) -> tuple[Kernel, LeaveOneOut]:
-    """Learn every row. Only those `unseen` by tuning calibrate. The results are the table's."""
-    known = np.setdiff1d(table.labels, catch_all)
+    """Learn every row. Only those `unseen` by tuning calibrate. The results are the table's.
+
+    The table's last `traffic_rows` are users' own words, and may have the label -1.
+    """
+    known = np.setdiff1d(table.labels, [-1, *catch_all])
     names = names.take(np.isin(names.labels, known))
     features, numbers = Examples.joined(
         table, names, Examples(unknown, np.full(len(unknown.texts), -1))
@@ -71,6 +81,7 @@ def fit_kernel(
         len(known),
         calibrating,
         features.texts.tolist(),
+        range(len(unseen) - traffic_rows, len(unseen)),
     )
     results = LeaveOneOut(*(values[: len(unseen)] for values in results))
     count = 1 + int(max([known[-1], *catch_all]))
@@ -97,8 +108,12 @@ def fit_views(
     classes: int,
     calibrating: np.ndarray,
     typed: Sequence[str] = (),
+    private: Sequence[int] = (),
 ) -> tuple[Kernel, LeaveOneOut]:
-    """The label `classes` marks unknown examples. `typed` has the texts as they were untidied."""
+    """The label `classes` marks unknown examples. `typed` has the texts as they were untidied.
+
+    No word of the `private` rows is kept, nor any of their rare n-grams.
+    """
     labels, folded = np.asarray(labels), [fold(text) for text in texts]
     keys = text_keys(folded)
     # Copies are learnt once. Order by hash is a shuffle that doesn't depend on the table's order.
@@ -108,9 +123,10 @@ def fit_views(
     if "tuned" in views:
         seen[copy_of[~np.asarray(calibrating, bool)]] = True
 
-    folded = [folded[row] for row in rows]
-    kernel = _remember(views, rows, folded, labels[rows], classes)
-    openers = Counter(text.removeprefix("please ").partition(" ")[0] for text in folded)
+    folded, is_public = [folded[row] for row in rows], ~np.isin(rows, private)
+    kernel = _remember(views, rows, folded, labels[rows], classes, is_public)
+    public = compress(folded, is_public)
+    openers = Counter(text.removeprefix("please ").partition(" ")[0] for text in public)
     kernel = replace(kernel, openers=[word for word, _ in openers.most_common(MOST_OPENERS)])
     negating = [re.match(kernel.negation, text) is not None for text in folded]
     kernel = replace(kernel, negating_classes=np.unique(kernel.labels[negating]).tolist())
@@ -158,6 +174,7 @@ def _remember(
     folded: list[str],
     labels: np.ndarray,
     classes: int,
+    is_public: np.ndarray,
 ) -> Kernel:
     """A kernel that holds the table's vectors and n-grams, and has learnt nothing yet."""
     names = [name for name in VIEW_WEIGHTS if name in views]
@@ -177,6 +194,10 @@ def _remember(
     settings = kernel.ngram_lengths, kernel.ngram_characters
     vocabulary, idf = fit_idf(folded, *settings)
     ngrams = tfidf(folded, vocabulary, idf, *settings)
+    if not is_public.all():
+        uses = (ngrams > 0).T @ np.where(is_public, COMMON_NGRAM, 1)
+        kept = np.union1d(np.flatnonzero(uses >= COMMON_NGRAM), [0])
+        vocabulary, idf, ngrams = vocabulary[kept], idf[kept], ngrams[:, kept]
     return replace(
         kernel,
         vectors=vectors,
