@@ -10,8 +10,10 @@ if TYPE_CHECKING:
     from srlood.deploy.export import export
     from srlood.evaluation import evaluate
     from srlood.ood.audit import audit
+    from srlood.ood.comparison import compare
     from srlood.ood.detector import Detector
     from srlood.ood.discovery import discover
+    from srlood.ood.review import review
     from srlood.roles.tagger import RoleTagger
     from srlood.slots.tagger import SlotTagger
 
@@ -21,9 +23,11 @@ __all__ = [
     "RoleTagger",
     "SlotTagger",
     "audit",
+    "compare",
     "discover",
     "evaluate",
     "export",
+    "review",
 ]
 
 # ONNX Runtime reports to Microsoft unless this is set before it is imported.
@@ -37,9 +41,11 @@ _MODULES = {
     "RoleTagger": "roles.tagger",
     "SlotTagger": "slots.tagger",
     "audit": "ood.audit",
+    "compare": "ood.comparison",
     "discover": "ood.discovery",
     "evaluate": "evaluation",
     "export": "deploy.export",
+    "review": "ood.review",
 }
 
 

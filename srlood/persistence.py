@@ -51,9 +51,10 @@ class Part:
     def checksum(self) -> str:
         return sha256(json_bytes([self.fields, self.checksums])).hexdigest()
 
-    def following(self, classifier: "Part") -> "Part":
-        """Tied to the classifier whose features it was fitted on."""
-        return replace(self, fields=self.fields | {CLASSIFIER: classifier.checksum})
+    def following(self, classifier: "Part", **others: "Part") -> "Part":
+        """Tied to the classifier whose features it was fitted on, and to any further parts."""
+        links = {name: part.checksum for name, part in ({CLASSIFIER: classifier} | others).items()}
+        return replace(self, fields=self.fields | links)
 
 
 Parts = dict[str, Part]  # by the name of their subfolders
@@ -74,7 +75,8 @@ class ModelKind:
             raise InputError(f"{folder} is a file: choose a folder to save the {self.noun} in")
         own: set[Path] = set()
         if all((folder / part / MANIFEST).is_file() for part in self.parts):
-            own = {Path(part, name) for part in self.parts for name in _own_files(folder / part)}
+            parts = [*self.parts, *[SLOTS] * (SCORING in self.parts and _has_slots(folder))]
+            own = {Path(part, name) for part in parts for name in _own_files(folder / part)}
         places = {Path(), *(file.parent for file in own)}
         found = (p / entry.name for p in sorted(places) for entry in (folder / p).glob("*"))
         others = [
@@ -135,7 +137,9 @@ class ModelKind:
                 )
             raise InputError(f"{folder} isn't a saved {self.noun}: {advice}")
         parts = {name: read_part(folder / name) for name in self.parts}
-        if SCORING in parts and not _belong_together(parts[CLASSIFIER], parts[SCORING]):
+        if SCORING in parts and SLOTS in parts[SCORING].fields:
+            parts[SLOTS] = read_part(folder / SLOTS)
+        if SCORING in parts and not _belong_together(parts):
             raise InputError(f"{folder} mixes the files of two models, or a manifest was edited")
         return parts
 
@@ -230,11 +234,19 @@ def _calibration_file(calibration: dict[str, Any], scoring: Part) -> bytes:
     return json_bytes(calibration | {SCORING: scoring.checksum})
 
 
-def _belong_together(classifier: Part, scoring: Part) -> bool:
+def _belong_together(parts: Parts) -> bool:
+    classifier, scoring = parts[CLASSIFIER], parts[SCORING]
     if classifier.version == scoring.version == 1:  # which has no checksums
         return scoring.calibration.get(SCORING, scoring.checksum) == scoring.checksum
-    links = scoring.fields.get(CLASSIFIER), scoring.calibration.get(SCORING)
-    return links == (classifier.checksum, scoring.checksum)
+    links = scoring.fields | {SCORING: scoring.calibration.get(SCORING)}
+    return all(links.get(name) == part.checksum for name, part in parts.items())
+
+
+def _has_slots(detector: Path) -> bool:
+    try:
+        return SLOTS in read_json(detector / SCORING / MANIFEST)
+    except (ValueError, TypeError):
+        return False
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from srlood.cli import compare, deploy, detector, slots
+from srlood.cli import compare, deploy, detector, slots, traffic
 from srlood.errors import plain_messages
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(detector.app)
+app.add_typer(traffic.app)
 app.add_typer(compare.app)
 app.add_typer(deploy.app)
 app.add_typer(slots.app, name="slots")

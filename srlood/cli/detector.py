@@ -4,13 +4,14 @@ import json
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from srlood.cli.options import (
-    FORMATS,
+    EXAMPLES,
+    RATE_HELP,
     AsJson,
     Device,
     Encoder,
@@ -33,28 +34,7 @@ from srlood.errors import InputError
 
 app = typer.Typer()
 
-RATE_HELP = "The share of known texts that may be rejected."
-Tables = Annotated[list[Path], Argument(help=f"Texts and labels, in one file or more: {FORMATS}.")]
-
-
-def _labelled_in(files: list[Path], text_column: str, label_column: str) -> list[list[Any]]:
-    from srlood.files.candidates import read_further
-    from srlood.files.tables import read_columns
-
-    tables = [read_columns(files[0], text_column, label_column)]
-    tables += [read_further(file, text_column, label_column) for file in files[1:]]
-    return [list(chain(*parts)) for parts in zip(*tables, strict=True)]
-
-
-def _perhaps_labelled(file: Path, text_column: str, label_column: str | None) -> list[Any]:
-    from srlood.files.tables import read_columns
-
-    try:
-        return read_columns(file, text_column, label_column or "label")
-    except InputError:
-        if label_column:
-            raise
-        return [*read_columns(file, text_column), None]
+Tables = Annotated[list[Path], Argument(help=f"Texts and labels, in one file or more. {EXAMPLES}")]
 
 
 @app.command()
@@ -68,6 +48,11 @@ def fit(
             help="Fine-tune the encoder too. Default: where it is likely to pay.",
         ),
     ] = None,
+    traffic: Annotated[
+        list[Path] | None,
+        Option(help="A log of users' texts, whose rows need no labels. Repeatable."),
+    ] = None,
+    slots: Annotated[bool, Option(help="Whether to learn the slots that the texts mark.")] = True,
     ood: OodFiles = None,
     ood_label: OodLabel = None,
     catch_all: Annotated[
@@ -96,23 +81,37 @@ def fit(
     device: Device = "auto",
 ) -> None:
     """Train and calibrate a detector."""
-    from srlood.files.tables import read_columns
+    from srlood.files.examples import read_all_examples, read_examples
+    from srlood.files.traffic import read_traffic
     from srlood.persistence import DETECTOR
 
     DETECTOR.check_replaceable(out)
-    texts, labels = _labelled_in(train, text_column, label_column)
+    examples = read_all_examples(train, text_column, label_column)
     unknown = texts_in(ood, text_column)
-    held_out = read_columns(validation, text_column, label_column) if validation else None
+    held_out = read_examples(validation, text_column, label_column)[:2] if validation else None
+    logs = [
+        read_traffic(file, text_column, label_column, need_labels=False) for file in traffic or ()
+    ]
 
     from srlood import Detector
 
     options = given(reject_rate=reject_rate, encoder=encoder, method=method, scorer=scorer)
     options |= given(epochs=epochs, max_length=max_length, batch_size=batch_size, seed=seed)
     detector = Detector(**options, **given(tune=tune), device=device)
-    pair = (held_out[0], held_out[1]) if held_out else None
-    detector.fit(texts, labels, pair, ood=unknown, ood_label=ood_label, catch_all=catch_all)
+    detector.fit(
+        examples.texts,
+        examples.labels,
+        held_out,
+        ood=unknown,
+        ood_label=ood_label,
+        catch_all=catch_all,
+        traffic=chain(*logs) if logs else None,
+        slots=examples.slots if slots else None,
+        synonyms=examples.synonyms,
+    )
     detector.save(out)
-    typer.echo(f"saved a detector of {len(detector.classes)} classes in {out}", err=True)
+    types = f" and {len(detector.tagger.types)} slot types" if detector.tagger else ""
+    typer.echo(f"saved a detector of {len(detector.classes)} classes{types} in {out}", err=True)
 
 
 @app.command()
@@ -154,18 +153,18 @@ def evaluate(
     device: Device = "auto",
 ) -> None:
     """Measure a detector on texts that it wasn't fitted on."""
-    from srlood.files.tables import read_columns
+    from srlood.files.examples import read_examples
 
     check_output(report, model, test, *(ood or []))
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{report}: the report's name must end in .html")
-    texts, labels = read_columns(test, text_column, label_column)
+    texts, labels, slots, _ = read_examples(test, text_column, label_column)
     unknown = texts_in(ood, text_column)
 
     from srlood import Detector
     from srlood.ood.report import write_report
 
-    evaluation = Detector.load(model, device).evaluate(texts, labels, unknown, ood_label)
+    evaluation = Detector.load(model, device).evaluate(texts, labels, unknown, ood_label, slots)
     if report:
         write_report(evaluation, report)
     typer.echo(json.dumps(evaluation.to_dict()) if as_json else evaluation)
@@ -180,73 +179,14 @@ def audit(
     label_column: LabelColumn = "label",
 ) -> None:
     """List a table's likely mislabelled rows, conflicting labels and confused classes."""
-    texts, labels = _labelled_in(train, text_column, label_column)
+    from srlood.files.examples import read_all_examples
+
+    texts, labels, *_ = read_all_examples(train, text_column, label_column)
 
     import srlood
 
     found = srlood.audit(texts, labels, **given(encoder=encoder))
     typer.echo(json.dumps(found.to_dict()) if as_json else found)
-
-
-@app.command()
-def calibrate(
-    model: Model,
-    file: Annotated[Path | None, Argument(help="Newer texts of the known classes.")] = None,
-    reject_rate: Annotated[float | None, Option(help=RATE_HELP)] = None,
-    text_column: TextColumn = "text",
-    label_column: Annotated[str | None, Option(help="Default: label, if the file has it.")] = None,
-    device: Device = "auto",
-) -> None:
-    """Change a detector's threshold in place, without training."""
-    if file is None and reject_rate is None:
-        raise InputError("give --reject-rate, a FILE of newer texts, or both")
-    texts, labels = _perhaps_labelled(file, text_column, label_column) if file else (None, None)
-
-    from srlood import Detector
-    from srlood.persistence import DETECTOR
-
-    with DETECTOR.opened(model) as stored:
-        detector = Detector.from_parts(stored.parts, device)
-    calibration = detector.calibrate(texts, reject_rate, labels=labels).calibration
-    stored.replace_calibration(calibration.to_dict())
-    rate, count = calibration.reject_rate, len(calibration.scores)
-    typer.echo(
-        f"{model} now rejects about {100 * rate:g}% of known texts, judging by {count} of them",
-        err=True,
-    )
-
-
-@app.command()
-def discover(
-    model: Model,
-    file: Texts,
-    output: Annotated[
-        Path | None, Option(help="A table to label: .csv, .jsonl or .parquet.")
-    ] = None,
-    groups: Annotated[int | None, Option(min=1, help="Default: as the texts suggest.")] = None,
-    as_json: AsJson = False,
-    text_column: TextColumn = "text",
-    device: Device = "auto",
-) -> None:
-    """Group the rejected texts into candidates for new classes."""
-    from srlood.files.candidates import SCHEMA
-    from srlood.files.output import check_ending, write_chunks
-    from srlood.files.rowwise import TextFile
-
-    check_output(output, file, model)
-    if output:
-        check_ending(output)
-        if output.exists():
-            raise InputError(f"{output} exists, and may hold your labels: choose a new name")
-    texts = TextFile(file, text_column).texts()
-
-    import srlood
-
-    found = srlood.discover(srlood.Detector.load(model, device), texts, groups)
-    typer.echo(json.dumps(found.to_dict()) if as_json else found)
-    if output:
-        write_chunks([found.table], output, SCHEMA)
-        typer.echo(f"fill in the labels in {output}, and give it to `srlood fit` too", err=True)
 
 
 @app.command()

@@ -8,9 +8,11 @@ from typer import Argument, Option
 from srlood.atomic import check_writable
 from srlood.errors import InputError
 
-FORMATS = "CSV, TSV, JSON Lines, Parquet or xlsx"
+FORMATS = "CSV, TSV, JSON, Parquet or xlsx"
+EXAMPLES = f"A table ({FORMATS}), Rasa's YAML or folder, fastText lines, or a seq.in folder."
+RATE_HELP = "The share of known texts that may be rejected."
 Model = Annotated[Path, Argument(metavar="DIR", help="A saved detector.")]
-Labelled = Annotated[Path, Argument(help=f"Texts and labels: {FORMATS}.")]
+Labelled = Annotated[Path, Argument(help=f"Texts and labels. {EXAMPLES}")]
 Texts = Annotated[Path, Argument(help=f"{FORMATS}; or a text per line in .txt, or - for stdin.")]
 Output = Annotated[Path | None, Option(help="Write to a .csv, .jsonl or .parquet file.")]
 TextColumn = Annotated[str, Option(help="The column of texts.")]

@@ -89,9 +89,3 @@ def _why_unlabelled(label: Any, predicted: bool, columns: Collection[str]) -> st
                 f"holds true labels, give --label-column {name}"
             )
     return None
-
-
-def read_further(path: Path, text_column: str, label_column: str) -> list[list[Any]]:
-    from srlood.files.examples import read_examples
-
-    return list(read_examples(path, text_column, label_column)[:2])

@@ -1,10 +1,10 @@
 """A text classifier that can say "none of these"."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import compress
+from importlib.util import find_spec
 from os import PathLike
 from typing import Any, Self
 
@@ -19,19 +19,20 @@ from srlood.ood.evaluation import DetectorEvaluation, evaluate_detector
 from srlood.ood.explain import Explainer
 from srlood.ood.fit_data import fit_data, warn_of_conflicts
 from srlood.ood.fitting import DetectorSettings, fit_detector
-from srlood.ood.logs import Log
+from srlood.ood.logs import Log, sample_log
 from srlood.ood.model.classifier import Classifier, load_classifier
 from srlood.ood.model.inputs import Inputs, with_roles
 from srlood.ood.prediction import as_records, predict_columns, prediction_schema
-from srlood.ood.scoring.calibration import Calibration, charged, check_reachable
-from srlood.ood.scoring.decider import Decider
+from srlood.ood.recalibration import CalibrationSummary, recalibrated
+from srlood.ood.scoring.calibration import Calibration
+from srlood.ood.scoring.decider import Decider, ScoringSettings
 from srlood.ood.scoring.kernel.near_copies import new_wordings
 from srlood.ood.summary import FitSummary
-from srlood.persistence import CLASSIFIER, DETECTOR, SCORING, Parts
+from srlood.persistence import CLASSIFIER, DETECTOR, SCORING, SLOTS, Parts
 from srlood.roles.annotate import ROLES
 from srlood.roles.stored import StoredTagger
+from srlood.slots.tagger import SlotTagger, Spans
 from srlood.splits import (
-    class_numbers,
     distinct,
     without,
 )
@@ -50,9 +51,9 @@ class Detector:
         self.settings = DetectorSettings.parse(settings)
         self._fitted: tuple[Classifier, Decider] | None = None
         self.roles = StoredTagger(device=self.settings.device)
-        self.tagger: Any = None  # finds slots, if the table marked any
+        self.tagger: SlotTagger | None = None  # finds slots, if the table marked any
         self._explainer: Explainer | None = None
-        self.summary: FitSummary | None = None  # from `fit` until `calibrate`; not saved
+        self.summary: FitSummary | CalibrationSummary | None = None  # not saved
 
     def fit(
         self,
@@ -64,19 +65,36 @@ class Detector:
         ood_label: Label | None = None,
         catch_all: bool = True,
         traffic: Log | None = None,
+        slots: Spans | None = None,
+        synonyms: Mapping[str, str] | None = None,
     ) -> Self:
         """Learn every text, and set the threshold by cross-validation or on `validation`.
 
         `ood` texts, and those labelled `ood_label`, are examples of no class. A class
         with a name such as "other" means "none of these", unless `catch_all` is false.
+        `traffic` is a log, with or without labels. `slots` has a list for each text, of dicts with
+        type, start and end, and `synonyms` give their values' canonical forms.
         """
-        data = fit_data(texts, labels, validation, ood, ood_label, catch_all, traffic)
+        texts, names = as_texts(texts), as_labels(labels)
+        data = fit_data(texts, names, validation, ood, ood_label, catch_all, traffic)
         warn_of_conflicts(data.table)
+        tagger = None if slots is None else self._fit_tagger(texts, names, slots, synonyms)
         fitted = fit_detector(data, self.settings, self.roles.parse)
         self._fitted, self._explainer = (fitted.classifier, fitted.decider), None
-        self.summary = FitSummary.of(fitted, data)
+        self.tagger, self.summary = tagger, FitSummary.of(fitted, data)
         log.info("%s", self.summary)
         return self
+
+    def _fit_tagger(
+        self, texts: list[str], labels: list[Any], slots: Spans, synonyms: Mapping[str, str] | None
+    ) -> SlotTagger:
+        if not (find_spec("torch") and find_spec("transformers")):
+            raise InputError(
+                "these texts mark slots, and learning them needs the extra: pip install "
+                "'.[train]'. To learn only their labels, give --no-slots"
+            )
+        shared = self.settings.model_dump(include={"encoder", "device", "seed"})
+        return SlotTagger(**shared).fit_texts(texts, slots, labels, synonyms)
 
     def predict(
         self, texts: Iterable[str], explain: bool = False, top_k: int | None = None
@@ -138,60 +156,41 @@ class Detector:
         labels: Iterable[Label],
         ood: Iterable[str] = (),
         ood_label: Label | None = None,
+        slots: Spans | None = None,
     ) -> DetectorEvaluation:
         """Texts count as unknown, like those of `ood`, if their label is `ood_label`, a catch-all
-        or one that the detector doesn't know."""
-        return evaluate_detector(self, texts, labels, ood, ood_label)
+        or one that the detector doesn't know. `slots`, as for `fit`, add their figures."""
+        return evaluate_detector(self, texts, labels, ood, ood_label, slots)
 
     def calibrate(
         self,
-        texts: Iterable[str] | None = None,
+        texts: Log | None = None,
         reject_rate: float | None = None,
         *,
-        labels: Iterable[Label] | None = None,
+        labels: Iterable[Label | None] | None = None,
+        precision: float | None = None,
+        ood_label: Label | None = None,
+        all_known: bool = False,
     ) -> Self:
-        """Change the rate, or set the threshold anew from texts of the known classes, or both.
+        """Change the rate, or set the threshold anew from newer texts, or both.
 
-        With `labels`, texts labelled with a catch-all or a class that it lacks are left out.
+        Unlabelled texts may only make it stricter, unless they are `all_known`. Labelled ones can
+        instead set it so that the share `precision` of accepted answers is right.
         """
+        if precision is not None and reject_rate is not None:
+            raise InputError("give a reject rate or a precision, not both")
+        if precision is not None and not 0 < precision < 1:
+            raise InputError(f"the precision must be over 0 and less than 1, not {precision:g}")
         rate = self.calibration.reject_rate if reject_rate is None else reject_rate
-        settings = DetectorSettings.parse(self.settings.model_dump() | {"reject_rate": rate})
-        scores, kept = self.calibration.scores, self.calibration.texts
-        if texts is not None:
-            given = as_texts(texts) if labels is None else self._not_unknown(texts, labels)
-            usable = self.usable(given)
-            if left_out := len(given) - len(usable):
-                log.warning(
-                    "left out %d blank texts, repeats and copies of training texts", left_out
-                )
-            check_reachable(settings.reject_rate, len(usable))
-            found, catch_all = (
-                self.predict(usable),
-                [self.classes[n] for n in self.decider.catch_all],
-            )
-            caught = found["label"].isin(catch_all).to_numpy()
-            scores, kept = charged(found["score"].to_numpy(np.float64), caught, rate), ()
-            if (before := found["is_ood"].mean()) > 2 * max(rate, self.calibration.reject_rate):
-                log.warning(
-                    "the earlier threshold rejected %.0f%% of these texts. If some are of no known "
-                    "class, the new one lets unknown texts through",
-                    100 * before,
-                )
-        calibration = Calibration.of(scores, settings.reject_rate, kept)
-        self.settings, self.summary = settings, None
+        rate = ScoringSettings.parse({"reject_rate": rate}).reject_rate
+        given: Any = texts if labels is None else (as_texts(texts), labels)
+        sample = None if given is None else sample_log(given, "texts")
+        calibration, self.summary = recalibrated(
+            self, sample, rate, precision, ood_label, all_known
+        )
+        self.settings = self.settings.model_copy(update={"reject_rate": calibration.reject_rate})
         self._fitted = self.classifier, replace(self.decider, calibration=calibration)
         return self
-
-    def _not_unknown(self, texts: Iterable[str], labels: Iterable[Label]) -> list[str]:
-        given, names = as_texts(texts), pd.Series(as_labels(labels), dtype=object)
-        if len(given) != len(names):
-            raise InputError(f"there are {len(given)} texts but {len(names)} labels")
-        numbers = class_numbers(names, self.classes)
-        is_unknown = np.isin(numbers, [-1, *self.decider.catch_all]) & names.notna()
-        if is_unknown.any():
-            message = "left out %d texts of no known class, with labels such as %s"
-            log.warning(message, is_unknown.sum(), names[is_unknown].unique()[:5].tolist())
-        return list(compress(given, ~is_unknown))
 
     def usable(self, texts: Sequence[str]) -> list[str]:
         """Those that may calibrate it: not blank, nor worded like another or like a learnt one."""
@@ -236,7 +235,8 @@ class Detector:
         classifier, scoring = self.classifier.to_part(), self.decider.to_part()
         if self.settings.uses_roles or self.roles.files:
             scoring = self.roles.added_to(scoring)
-        return {CLASSIFIER: classifier, SCORING: scoring.following(classifier)}
+        slots = {SLOTS: self.tagger.to_part()} if self.tagger else {}
+        return {CLASSIFIER: classifier, SCORING: scoring.following(classifier, **slots), **slots}
 
     @classmethod
     def from_parts(cls, parts: Parts, device: str = "auto") -> Self:
@@ -247,7 +247,9 @@ class Detector:
                 "this model needs roles but has no tagger. A run on AllenNLP's roles can be "
                 "evaluated only in the pipeline"
             )
-        return cls.of(classifier, Decider.from_part(parts[SCORING]), roles)
+        detector = cls.of(classifier, Decider.from_part(parts[SCORING]), roles)
+        detector.tagger = SlotTagger.from_part(parts[SLOTS], device) if SLOTS in parts else None
+        return detector
 
     @classmethod
     def of(cls, classifier: Classifier, decider: Decider, roles: StoredTagger) -> Self:

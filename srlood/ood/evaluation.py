@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -11,10 +12,11 @@ import pandas as pd
 
 from srlood.errors import InputError
 from srlood.evaluation import Evaluation
-from srlood.ood.fit_data import filled_texts, is_marked
+from srlood.ood.fit_data import filled_texts, is_catch_all_name, is_marked
 from srlood.ood.scoring import metrics
+from srlood.slots.evaluation import slot_counts
 from srlood.splits import class_numbers, labelled_table, without
-from srlood.text import Label
+from srlood.text import Label, as_labels, as_texts, is_blank
 
 if TYPE_CHECKING:
     from srlood.ood.detector import Detector
@@ -24,6 +26,8 @@ log = logging.getLogger(__name__)
 MEANINGS = {
     "accuracy": "known texts given the right label",
     "ece": "mean gap between confidence and accuracy",
+    "slot_f1": "slots found with the right type, start and end",
+    "whole_sentences": "known texts with the right label and all slots right",
     "known_rejected": "known texts rejected at the saved threshold",
     "ood_accepted": "unknown texts accepted at the saved threshold",
     "auroc": "chance that an unknown text outscores a known one",
@@ -92,27 +96,12 @@ def evaluate_detector(
     labels: Iterable[Label],
     ood: Iterable[str],
     ood_label: Label | None,
+    slots: Iterable[Any] | None,
 ) -> DetectorEvaluation:
-    table, classes = labelled_table(texts, labels, "test"), detector.classes
-    numbers = class_numbers(table["label"], classes)
-    is_unknown = np.isin(numbers, detector.decider.catch_all)
-    if is_unknown.any():
-        names = table["label"][is_unknown].unique().tolist()
-        log.info(
-            "%d texts count as unknown, having the catch-all label %s", is_unknown.sum(), names
-        )
-    if ood_label is not None:
-        is_unknown |= (marked := is_marked(table, ood_label))
-        if not marked.any():
-            log.warning("no test row has the label %r", ood_label)
-    strangers = table["label"][(numbers < 0) & ~is_unknown]
-    is_unknown |= numbers < 0
-    if is_unknown.all():
-        names = table["label"].unique()[:5].tolist()
-        raise InputError(f"the test labels, such as {names}, aren't the detector's: {classes[:5]}")
-    if len(strangers):
-        names = strangers.unique()[:5].tolist()
-        log.warning("%d texts count as unknown, having labels such as %s", len(strangers), names)
+    given, names, classes = as_texts(texts), as_labels(labels), detector.classes
+    table = labelled_table(given, names, "test")
+    numbers = true_classes(detector, table, ood_label)
+    is_unknown = numbers < 0
     known = detector.predict(table["text"][~is_unknown])
     known["true_label"] = [classes[number] for number in numbers[~is_unknown]]
     # Blank texts would be free points.
@@ -128,6 +117,14 @@ def evaluate_detector(
         "ece": _estimate(ece, pd.Series(range(len(known)))),
         "known_rejected": _share(known["is_ood"]),
     }
+    if slots is not None and detector.tagger:
+        marked = list(slots)
+        if len(marked) != len(given):
+            raise InputError(f"there are {len(given)} texts but {len(marked)} lists of slots")
+        is_kept = (not is_blank(t) and n is not None for t, n in zip(given, names, strict=True))
+        figures |= _slot_figures(known, list(compress(compress(marked, is_kept), ~is_unknown)))
+    elif slots is not None:
+        log.warning("the test texts mark slots, which this detector hasn't learnt")
     if len(unknown):
         figures["ood_accepted"] = _share(~unknown["is_ood"])
         for metric in (metrics.auroc, metrics.aupr, metrics.far95, metrics.frr95):
@@ -137,6 +134,48 @@ def evaluate_detector(
     return DetectorEvaluation(
         figures, known, unknown, calibration.reject_rate, calibration.threshold, *seen
     )
+
+
+def true_classes(detector: "Detector", table: pd.DataFrame, ood_label: Label | None) -> np.ndarray:
+    """Each row's class number, or -1 for `ood_label`, a catch-all, or a class that it lacks."""
+    labels, classes = table["label"], detector.classes
+    numbers = class_numbers(labels, classes)
+    is_unknown = np.isin(numbers, detector.decider.catch_all)
+    is_unknown |= (numbers < 0) & labels.map(is_catch_all_name).to_numpy(bool)
+    if is_unknown.any():
+        message = "%d texts count as unknown, having the catch-all label %s"
+        log.info(message, is_unknown.sum(), labels[is_unknown].unique().tolist())
+    if ood_label is not None:
+        is_unknown |= (marked := is_marked(table, ood_label))
+        if not marked.any():
+            log.warning("no row has the label %r", ood_label)
+    strangers = labels[(numbers < 0) & ~is_unknown]
+    if (is_unknown | (numbers < 0)).all():
+        names = labels.unique()[:5].tolist()
+        raise InputError(f"the labels, such as {names}, aren't the detector's: {classes[:5]}")
+    if len(strangers):
+        names = strangers.unique()[:5].tolist()
+        log.warning("%d texts count as unknown, having labels such as %s", len(strangers), names)
+    return np.where(is_unknown, -1, numbers)
+
+
+def _slot_figures(known: pd.DataFrame, slots: list[Any]) -> dict[str, Estimate]:
+    """On the known texts whose slots are marked. As for accuracy, rejection doesn't count."""
+    known = known[[marked is not None for marked in slots]]
+    if known.empty:
+        return {}
+    true = [marked for marked in slots if marked is not None]
+    counts = slot_counts(known["text"].tolist(), known["slots"].tolist(), true)
+
+    def f1(rows: np.ndarray) -> float:
+        right, found, marked = counts[rows].sum(0)
+        return float(200 * right / max(found + marked, 1))
+
+    is_whole = (known["label"] == known["true_label"]) & (np.ptp(counts, axis=1) == 0)
+    return {
+        "slot_f1": _estimate(f1, pd.Series(range(len(known)))),
+        "whole_sentences": _share(is_whole),
+    }
 
 
 def confused_pairs(given: Sequence[Label], predicted: Sequence[Label]) -> list[Confusion]:

@@ -14,7 +14,7 @@ from srlood.files.tables import in_chunks
 from srlood.text import as_labels, as_texts, checked_column, is_blank
 
 # Texts; a pair of texts and labels; or a table with the column text, and perhaps label and sample.
-Log = Iterable[str] | tuple[Iterable[str], Iterable[Any]] | pd.DataFrame | Iterable[TableRow]
+Log = Iterable[Any]
 
 SAMPLED_ROWS = 50_000
 MOST_TEXTS = 20_000  # distinct and unlabelled

@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 USUAL_RATE = 0.05
 CHANCE = 0.1
+TEXTS_PER_KNOT = 300
 
 
 def texts_needed(reject_rate: float) -> int:
@@ -46,7 +47,7 @@ def caught_by(catch_all: Sequence[int], predicted: np.ndarray) -> np.ndarray:
     return (predicted[:, None] == np.array(catch_all, int)).any(1)
 
 
-def charged(scores: np.ndarray, caught: np.ndarray, reject_rate: float) -> np.ndarray:
+def _charged(scores: np.ndarray, caught: np.ndarray, reject_rate: float) -> np.ndarray:
     """Known texts `caught` by a catch-all class are rejected anyway, and so count as the highest.
 
     They get half of the rate at most, or the threshold would stop nothing.
@@ -57,6 +58,35 @@ def charged(scores: np.ndarray, caught: np.ndarray, reject_rate: float) -> np.nd
     scores = scores.copy()
     scores[spare[: int(reject_rate / 2 * len(scores))]] = scores.max()
     return scores
+
+
+def precise_threshold(scores: np.ndarray, is_right: np.ndarray, precision: float) -> float:
+    """The highest score up to which that share of the answers is expected to be right.
+
+    The few answers near the threshold would place it by chance, so a logistic curve through all
+    of them says how likely each is to be right.
+    """
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import SplineTransformer
+
+    order = scores.argsort()
+    scores, is_right = scores[order], is_right[order]
+    chances = is_right.astype(float)
+    if is_right.any() and not is_right.all():
+        knots = 2 + min(len(scores) // TEXTS_PER_KNOT, 20)
+        bends = SplineTransformer(knots, 1, knots="quantile", include_bias=False)
+        curve = make_pipeline(bends, LogisticRegression(C=1000, max_iter=1000))
+        ranks = scores.searchsorted(scores)[:, None]
+        chances = curve.fit(ranks, is_right).predict_proba(ranks)[:, 1]
+    shares = chances.cumsum() / np.arange(1, len(scores) + 1)
+    ends = np.flatnonzero((shares >= precision) & (np.diff(scores, append=np.inf) > 0))
+    if not len(ends):
+        raise InputError(
+            f"no threshold gives a precision of {precision:g}: even of the surest answers, about "
+            f"{shares.max(initial=0):.0%} are right. Ask for less, or fit on more traffic"
+        )
+    return float(scores[ends[-1] : ends[-1] + 2].mean())
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,7 +103,25 @@ class Calibration:
         return cls(np.sort(scores), float(reject_rate), texts)
 
     @classmethod
-    def nearest_to(cls, scores: np.ndarray, reject_rate: float, texts: Sequence[str]) -> Self:
+    def at(cls, threshold: float, scores: np.ndarray) -> Self:
+        """With the rate that puts the threshold there, which joins the known texts' scores."""
+        rate = ((scores > threshold).sum() + 1) / (len(scores) + 2)
+        return cls.of(np.r_[scores, threshold], rate)
+
+    @classmethod
+    def on(
+        cls,
+        predicted: np.ndarray,
+        scores: np.ndarray,
+        catch_all: Sequence[int],
+        reject_rate: float,
+        texts: Sequence[str] = (),
+        exactly: bool = False,
+    ) -> Self:
+        """On known texts' verdicts. Unless `exactly`, too few of them raise a usual rate."""
+        if exactly:
+            check_reachable(reject_rate, len(scores))
+        scores = _charged(scores, caught_by(catch_all, predicted), reject_rate)
         if (rate := reachable_rate(reject_rate, len(scores))) > reject_rate:
             log.warning(
                 "a reject rate of %g needs %d differently worded texts to set it by, and there "

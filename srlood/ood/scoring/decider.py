@@ -16,7 +16,6 @@ from srlood.ood.scoring.calibration import (
     USUAL_RATE,
     Calibration,
     caught_by,
-    charged,
     texts_needed,
 )
 from srlood.ood.scoring.fused import Fused  # noqa: F401 (importing a scorer registers it)
@@ -89,8 +88,7 @@ class Decider:
         held_out = gains.held_out if gains else held_out
 
         def calibrated_on(known: Judged, texts: tuple[str, ...] = ()) -> Calibration:
-            scores = charged(known.scores, caught_by(data.catch_all, known.predicted), rate)
-            return Calibration.nearest_to(scores, rate, texts)
+            return Calibration.on(known.predicted, known.scores, data.catch_all, rate, texts)
 
         known = held_out.judged.take(held_out.counted)
         calibration = calibrated_on(known, held_out.texts)

@@ -111,8 +111,7 @@ def fit_graph(
     rows, cosines = (side[:, 1:] for side in nearest(points, points, TrafficGraph.neighbours + 1))
     excess = excess_share(log.scores, known_scores, 0.6)
     trust = min(1, (1 - excess) * len(log.scores) / class_count / TRUSTED_TEXTS)
-    weights = {name: np.array(values) for name, values in json.loads(WEIGHTS.read_text()).items()}
-    weights["output_weights"] *= trust * known_scores.std()
+    weights = json.loads(WEIGHTS.read_text())
     graph = TrafficGraph(
         centre=centre,
         projection=projection,
@@ -124,7 +123,9 @@ def fit_graph(
         distance_scale=[],
         excess=excess,
         sure_scores=list(sure_scores),
-        **weights,
+        hidden_weights=np.array(weights["hidden_weights"]),
+        hidden_biases=np.array(weights["hidden_biases"]),
+        output_weights=np.array(weights["output_weights"]) * trust * known_scores.std(),
     )
     spacing = graph.distances(cosines)
     mean, deviation = float(spacing[: len(sample)].mean()), float(spacing[: len(sample)].std())
