@@ -120,6 +120,12 @@ def test_a_comma_lies_inside_only_the_types_that_have_one(tagger):
     assert values(replace(finder, comma_types=["dish"]).find(["rice, soup"])) == [["rice, soup"]]
 
 
+def test_a_value_closes_brackets_that_training_never_showed(tagger):
+    finder = replace(tagger.finder, network=Eager(tagger.finder, "dish"))
+    found = finder.find(["soup (hot)!", "[a] soup", "(soup)"])
+    assert values(found) == [["soup (hot)"], ["[a] soup"], ["soup"]]
+
+
 class Eager:
     """A network that takes a whole text for one slot."""
 

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 
 from srlood.bio import Example
-from srlood.deploy.quantise import quantise
+from srlood.deploy.quantise import quantise, scrambled
 from srlood.errors import InputError
 from srlood.slots.evaluation import misspelt, sound_alike
 from srlood.slots.finder import SlotFinder, as_slots
@@ -42,7 +42,8 @@ def export_tagger(tagger: SlotTagger, texts: Iterable[str] = (), int8: bool = Tr
         return SlotTagger.of(exact)
     rng = Random(0)
     sample = rng.sample(distinct, min(len(distinct), MOST_TEXTS))
-    sentences = ([plain(t[a:b]) for a, b in exact.splitter.spans(t)[:WINDOW]] for t in sample)
+    varied = sample + scrambled(sample, network.tokenizer)
+    sentences = ([plain(t[a:b]) for a, b in exact.splitter.spans(t)[:WINDOW]] for t in varied)
     # Of one length each, so that no padding is among the tokens.
     batches = (network.inputs(list(alike)) for _, alike in groupby(sorted(sentences, key=len), len))
     graph = quantise(onnx.load_from_string(network.graph), batches).SerializeToString()

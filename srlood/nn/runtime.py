@@ -10,7 +10,8 @@ import numpy as np
 import onnxruntime
 
 Precision = Literal["fp32", "int8"]
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 CONTRIB = "com.microsoft"  # ONNX Runtime's own operators
 
@@ -36,6 +37,15 @@ def cpu_session(
     return onnxruntime.InferenceSession(
         graph, options, ["CPUExecutionProvider"], disabled_optimizers=unfused
     )
+
+
+def equal_length_batches(lengths: np.ndarray, tokens: int) -> list[np.ndarray]:
+    """Row numbers, longest first. With no padding, not even rounding depends on the batch."""
+    batches = []
+    for length in sorted(set(lengths.tolist()), reverse=True):
+        rows, size = (lengths == length).nonzero()[0], max(1, tokens // max(1, length))
+        batches += [rows[start : start + size] for start in range(0, len(rows), size)]
+    return batches
 
 
 def in_threads(step: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:

@@ -105,6 +105,8 @@ class SlotFinder:
         return found
 
     def _slot(self, text: str, number: int, start: int, end: int, chance: float) -> dict[str, Any]:
+        if isinstance(self.splitter, Splitter):
+            start, end = self.splitter.balanced(text, start, end)
         value = text[start:end]
         slot = {"type": self.types[number], "text": value, "start": start, "end": end}
         slot["confidence"] = chance

@@ -23,6 +23,7 @@ COMMAS = frozenset(",;，；、،")
 LAST_MARKS = frozenset(".?!…。？！؟")
 PUNCTUATION = COMMAS | LAST_MARKS | frozenset(":\"'()[]{}<>*`|“”‘’«»¿¡—：（）「」")
 AFFIXES = ("'s", *"$€£%#@&+-/")  # which some corpora write apart
+BRACKETS = dict(zip("([{“«（「", ")]}”»）」", strict=True))
 _QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 _GAPS = r"\s\x00\u200b\u200d\ufeff\ufe0f"
@@ -95,6 +96,20 @@ class Splitter:
         longest = min(len(words), end + MAX_CHARACTERS)
         kept = (n for n in range(longest, end, -1) if _ending(words, end, n) in self.endings)
         return spans[: next(kept, end)]
+
+    def balanced(self, text: str, start: int, end: int) -> Span:
+        """A value's span, with any skipped bracket beside it that closes one inside it."""
+        for opening, closing in BRACKETS.items():
+            surplus = text.count(opening, start, end) - text.count(closing, start, end)
+            if surplus > 0 and text.startswith(closing, end) and plain(closing) not in self.marks:
+                end += 1
+            if (
+                surplus < 0
+                and text.endswith(opening, 0, start)
+                and plain(opening) not in self.marks
+            ):
+                start -= 1
+        return start, end
 
     def _all_spans(self, text: str) -> Iterator[Span]:
         for match in _WORD.finditer(text):
