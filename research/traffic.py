@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from srlood.ood.scoring.traffic import UNLABELLED, Traffic
 
 from research.data.logs import Trial
 from research.reports.results import measure_verdicts
@@ -14,8 +13,10 @@ from srlood.ood.model.classifier import Classifier
 from srlood.ood.model.features import Features
 from srlood.ood.model.instant import instant_classifier
 from srlood.ood.model.settings import ModelSettings
-from srlood.ood.scoring.decider import Decider, ScoringData, ScoringSettings
+from srlood.ood.scoring.decider import Decider, ScoringSettings
+from srlood.ood.scoring.held_out import ScoringData
 from srlood.ood.scoring.scorers import Examples
+from srlood.ood.scoring.traffic import UNLABELLED, Traffic
 from srlood.splits import class_numbers
 
 
@@ -44,6 +45,7 @@ class EncodedPool:
         training = Examples(self.features(table), class_numbers(table["label"], classes))
         names = class_names(classes)
         labels = np.where(log["is_labelled"], class_numbers(log["label"], classes), UNLABELLED)
+        traffic = Traffic(self.features(log), labels, is_fair=np.ones(len(log), bool))
         data = ScoringData(
             training,
             validation=training.take(slice(0)),
@@ -53,9 +55,7 @@ class EncodedPool:
             unknown=self.features(table[:0]),
             catch_all=[],
             validation_is_given=False,
-            traffic=Traffic(self.features(log), labels, np.ones(len(log), bool))
-            if len(log)
-            else None,
+            traffic=traffic if len(log) else None,
         )
         decider = Decider.fit(data, settings)[0]
         judgement = decider.judge(self.features(test))
@@ -89,12 +89,12 @@ def measure_logs(
         for kind, trials in logs.items():
             baseline = f"no_log_for_{kind}" if kind == "other_unknown" else "no_log"
             for half, trial in enumerate(trials):
-                for method, *rest in (
+                for method, scorer, verdicts in (
                     *rivals,
                     (baseline, scoring.scorer, plain),
                     (kind, scoring.scorer, encoded.verdicts(trial, scoring)),
                 ):
-                    judged[method, half] = (trial.test, *rest)
+                    judged[method, half] = (trial.test, scorer, verdicts)
         for (method, _), (test, scorer, verdicts) in judged.items():
             figures = measure_verdicts(test, verdicts.loc[test.index])
             yield {"method": method, "scorer": scorer, "draw": draw, **figures}

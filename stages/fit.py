@@ -3,7 +3,8 @@
 from research.params import parse_section
 from srlood.ood.model.class_names import class_names
 from srlood.ood.model.features import Features
-from srlood.ood.scoring.decider import Decider, ScoringData, ScoringSettings
+from srlood.ood.scoring.decider import Decider, ScoringSettings
+from srlood.ood.scoring.held_out import ScoringData
 from srlood.ood.scoring.scorers import Examples
 from srlood.persistence import CLASSIFIER, SCORING, read_part, save_part
 from srlood.roles.stored import StoredTagger

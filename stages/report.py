@@ -18,8 +18,9 @@ def main(params: Params) -> None:
     # From the parameters, never from the folder: it may still hold other presets' runs.
     studies: list[Study | TrafficStudy] = []
     pages = []
-    if results := {(r.dataset, r.method, r.seed): read_json(r.result) for r in params.runs}:
-        studies.append(study := Study.of(results))
+    if runs := params.runs:
+        study = Study.of({(r.dataset, r.method, r.seed): read_json(r.result) for r in runs})
+        studies.append(study)
         pages.append(markdown(study))
     if logs := {dataset: read_json(traffic_result(dataset)) for dataset in params.run.logs}:
         studies.append(traffic := TrafficStudy.of(logs))

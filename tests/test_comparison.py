@@ -49,7 +49,7 @@ def scripted(word, classes, fitted=(), catch_all=()):
 
     return SimpleNamespace(
         classes=classes,
-        decider=SimpleNamespace(catch_all=[classes.index(name) for name in catch_all]),
+        decider=SimpleNamespace(catch_all=[*map(classes.index, catch_all)], learnt_traffic=None),
         fitted_texts={"text": fitted},
         predict_chunks=predict_chunks,
     )
@@ -169,3 +169,13 @@ def test_the_command_agrees_with_predict_and_gates(srlood, encoder, support, far
     before = output.read_bytes()
     srlood("compare", old, new, file, "--tolerance", 1, "--output", output, status=2)
     assert output.read_bytes() == before
+
+
+def test_labelled_traffic_that_was_learnt_does_not_flatter_the_new_detector(encoder, support):
+    train, log = support[::2], support[1::2]
+    old, new = (
+        Detector(encoder=encoder, tune=False).fit(train["text"], train["label"], traffic=traffic)
+        for traffic in (None, log[::2])
+    )
+    found = compare(old, new, log["text"], log["label"])
+    assert found.left_out == {"fitted": 100} and found.metrics["overall_accuracy"].texts == 100

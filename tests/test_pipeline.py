@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -11,8 +12,10 @@ from project import new_project
 
 from pipelines.experiments import worker_gpus
 from research.data.benchmark import Benchmark, Caps
-from research.data.logs import check_log
+from research.data.logs import check_log, draw_trials
 from research.params import checksum, write_checksums
+from research.reports.results import measure_verdicts
+from research.reports.traffic import FIGURES
 from srlood import Detector, InputError
 from srlood.ood.model.features import Features
 from srlood.ood.scoring.decider import Decider
@@ -182,6 +185,42 @@ def test_workers_share_a_matrix_and_a_remote_shares_its_runs(project, tmp_path):
     first.run("dvc", "push", "--run-cache")
     assert second.stages_run("exp", "run", "--pull", *matrix) == {("report", "")}
     assert second.summary() == first.summary()
+
+
+def test_the_traffic_stage_agrees_with_a_detector_on_that_log(support, tmp_path, monkeypatch):
+    project = new_project(tmp_path)  # with the default encoder: a random one's log teaches nothing
+    monkeypatch.chdir(project.folder)
+    support[::2].to_csv("data/own/train.csv")
+    pd.concat([support[1::2], support[1::6]]).to_csv("data/own/test.csv")  # with repeats
+    params = yaml.safe_load(Path("params.yaml").read_text())
+    files = {"source": "data/own/train.csv", "test": "data/own/test.csv"}
+    params["datasets"] = {
+        "live": params["datasets"]["support"] | files | {"live_traffic": True, "shots": 10}
+    }
+    run = {"datasets": ["live"], "methods": [], "seeds": [0, 1], "mask_default": {}}
+    params["run"] |= run | {"logs": {"live": ["unlabelled", "labelled"]}}
+    Path("params.yaml").write_text(yaml.safe_dump(params))
+    ran = {stage for stage, _ in project.stages_run("repro")}
+    assert ran == {"checksum", "download", "annotate", "traffic", "report"}
+    assert list(project.summary()["live"]) == ["no_log", "unlabelled", "labelled"]
+
+    # The second draw, whose table respells other words than the first one's.
+    pool, benchmark = pd.read_parquet("data/texts/live/pool.parquet"), params["datasets"]["live"]
+    table, log, test = draw_trials(pool, Benchmark.parse(benchmark), "labelled", 1)[1]
+    labels = log["label"].where(log["is_known"], "unknown").where(log["is_labelled"])
+    logs = {"no_log": None, "unlabelled": log["text"], "labelled": (log["text"], labels)}
+    stored = {
+        t["method"]: t for t in json.loads(Path("data/results/traffic/live.json").read_text())
+    }
+    for name, traffic in logs.items():
+        detector = Detector(tune=False)
+        detector.fit(table["text"], table["label"], traffic=traffic)
+        figures = measure_verdicts(test, detector.predict(test["text"]))
+        edges = (result["histograms"]["edges"] for result in (figures, stored[name]))
+        assert next(edges) == pytest.approx(next(edges), abs=1e-3)  # the range of the scores
+        for key in FIGURES:
+            assert figures[key] == pytest.approx(stored[name][key], abs=0.02), (name, key)
+    assert len({trial["auroc"] for trial in stored.values()}) == 3
 
 
 def test_the_sweep_gives_a_point_for_each_value(project, tmp_path):

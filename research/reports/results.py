@@ -9,7 +9,8 @@ from research.reports.habits import habit_scores
 from srlood.ood.model.features import Features, unit
 from srlood.ood.model.settings import METHODS, MethodName
 from srlood.ood.scoring import metrics
-from srlood.ood.scoring.decider import Decider, ScoringData, fit_scorer
+from srlood.ood.scoring.decider import Decider
+from srlood.ood.scoring.held_out import ScoringData, fit_scorer
 from srlood.ood.scoring.neighbours import nearest
 from srlood.ood.scoring.scorers import SCORERS, Examples
 

@@ -4,10 +4,11 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import tee, zip_longest
+from itertools import compress, starmap, tee, zip_longest
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -174,16 +175,26 @@ class Comparer:
         )
         for chunk, *tables in zip(in_chunks(rows), old, new, strict=True):
             verdicts = (table[["label", "is_ood", "p_value"]].itertuples(False) for table in tables)
-            changed = (self._add(*parts) for parts in zip(chunk, *verdicts, strict=True))
-            if records := list(filter(None, changed)):
+            parts = zip(chunk, self._are_learnt(chunk), *verdicts, strict=True)
+            if records := list(filter(None, starmap(self._add, parts))):
                 yield pa.Table.from_pylist(records, SCHEMA).to_pandas()
         self._check_labels()  # here, so that bad input leaves no file of changes
 
-    def _add(self, row: TableRow, old: Any, new: Any) -> dict[str, Any] | None:
+    def _are_learnt(self, rows: list[TableRow]) -> np.ndarray:
+        """For labelled rows: whether either detector had the text in its table or with a label."""
+        labelled = np.array([row.label is not None for row in rows])
+        texts, learnt = [row.text for row in compress(rows, labelled)], np.zeros(len(rows), bool)
+        learnt[labelled] = [duplicate_key(text) in self._fitted for text in texts]
+        for detector in self.detectors:
+            if texts and (traffic := detector.decider.learnt_traffic):
+                learnt[labelled] |= traffic.find(texts)[1]
+        return learnt
+
+    def _add(self, row: TableRow, is_learnt: bool, old: Any, new: Any) -> dict[str, Any] | None:
         self._texts += 1
         before, after = (None if verdict.is_ood else _key(verdict.label) for verdict in (old, new))
         if row.label is not None:
-            self._score(row, row.label, before, after)
+            self._score(row, is_learnt, before, after)
         if before == after:
             return None
         kind = KINDS[0 if after is None else 1 if before is None else 2]
@@ -195,14 +206,14 @@ class Comparer:
             self._examples[kind].setdefault(duplicate_key(row.text), record)
         return record
 
-    def _score(self, row: TableRow, label: Label, before: str | None, after: str | None) -> None:
-        text = duplicate_key(row.text)
+    def _score(self, row: TableRow, is_learnt: bool, before: str | None, after: str | None) -> None:
+        label = row.label
         # A class that only one detector has is known to both, or their figures wouldn't be paired.
         truth, before, after = (
             key if key in self._classes else None for key in (_key(label), before, after)
         )
-        seen = hash((text, truth))
-        faults = (is_blank(row.text), not row.is_fair, text in self._fitted, seen in self._counted)
+        seen = hash((duplicate_key(row.text), truth))
+        faults = (is_blank(row.text), not row.is_fair, is_learnt, seen in self._counted)
         if any(faults):
             self._left_out[list(REASONS)[faults.index(True)]] += 1
             return
