@@ -4,7 +4,7 @@
 
 AllenNLP's model has BERT-base's size and random weights. Its work is that of a trained one, since
 spaCy picks the verbs. It is timed as its predictor works, and as our back end batches it by
-length. No start-up counts.
+length. No start-up counts. Without AllenNLP's environment, only the built-in tagger is timed.
 """
 
 import argparse
@@ -12,11 +12,15 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 from time import perf_counter
 
+import pandas as pd
+
 from research.data.ewt import load_ewt
 from research.roles.allennlp import PYTHON, AllenNLPParser
+from research.roles.scores import gold_frames, span_scores
 from srlood.errors import InputError, plain_messages
 from srlood.roles.annotate import Parser
 
@@ -27,6 +31,20 @@ def load_tagger() -> Parser:
     from srlood.roles.tagger import RoleTagger  # here, so that importing torch counts as start-up
 
     return RoleTagger.pretrained().parse
+
+
+def load_int8_tagger() -> Parser:
+    from srlood.deploy.roles import in_int8
+    from srlood.roles.tagger import RoleTagger
+
+    return in_int8(RoleTagger.pretrained(device="cpu")).parse
+
+
+def compare_spans(test: pd.DataFrame) -> None:
+    exact, int8 = (load()(test["words"].tolist()) for load in (load_tagger, load_int8_tagger))
+    same = sum(a == b for a, b in zip(exact, int8, strict=True))
+    before, after = (span_scores(frames, gold_frames(test))["f1"] for frames in (exact, int8))
+    print(f"in int8, {same} of {len(test)} sentences keep all spans; F1 {before} becomes {after}")
 
 
 def measure(name: str, load: Callable[[], Parser], sentences: list[list[str]]) -> float:
@@ -64,19 +82,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--sentences", type=int, default=200)
     count = parser.parse_args().sentences
-    if not PYTHON.is_file():
-        raise InputError("AllenNLP's environment is missing: run `make allennlp`")
     os.environ["CUDA_VISIBLE_DEVICES"] = ""  # that environment's torch has no GPU support
 
-    test = load_ewt().query("split == 'test'")["words"]
+    test = load_ewt().query("split == 'test'")
     if not 0 < count <= len(test):
         raise InputError(f"--sentences must be from 1 to {len(test)}")
-    sentences = test.sample(count, random_state=0).tolist()  # from all five genres
+    sentences = test["words"].sample(count, random_state=0).tolist()  # from all five genres
     words = sum(map(len, sentences))
     print(f"{count} EWT test sentences, {words} words, {os.cpu_count()} CPU cores")
-    tagger = measure("tagger", load_tagger, sentences)
-    for name, speed in measure_allennlp(sentences).items():
-        print(f"the tagger is {tagger / speed:.1f} times as fast as {name}")
+    ours = {"tagger": load_tagger, "tagger in int8": load_int8_tagger}
+    speeds = {name: measure(name, load, sentences) for name, load in ours.items()}
+    peers = measure_allennlp(sentences) if PYTHON.is_file() else {"tagger": speeds["tagger"]}
+    for name, peer in product(speeds, peers):
+        if name != peer:
+            print(f"the {name} is {speeds[name] / peers[peer]:.1f} times as fast as {peer}")
+    compare_spans(test)
 
 
 if __name__ == "__main__":

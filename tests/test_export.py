@@ -14,6 +14,9 @@ from conftest import ROOT, SAMPLE
 from srlood import Detector, InputError, export
 from srlood.deploy import export as exporting
 from srlood.deploy.quantise import round_weights
+from srlood.nn.runtime import Int8Rows
+from srlood.ood.model.features import unit
+from srlood.ood.scoring.neighbours import nearest
 from srlood.ood.scoring.scorers import SCORERS, Examples
 
 NEAR = pd.read_csv(SAMPLE / "near.csv")["text"].tolist()
@@ -69,33 +72,72 @@ def test_every_command_opens_an_export_and_predict_needs_no_torch(
         assert message in srlood("export", *arguments, status=2)
 
 
-@pytest.mark.parametrize("settings", [{}, {"epochs": 2, "scorer": "fused"}])
-def test_int8_changes_little_and_is_blind_to_the_batch(support, far, monkeypatch, settings):
-    """With the gate held open, since on so few texts it is left to chance."""
-    monkeypatch.setattr(exporting.Agreement, "is_close", True)
-    known = support["text"][::4].tolist()
-    table = support.drop(support.index[::4])
-    original = Detector(**settings).fit(table["text"], table["label"]).calibrate(known)
-    small, texts = export(original, known=known), known + NEAR + far
-    assert small.classifier.precision == "int8"
-    np.testing.assert_allclose(small.calibration.scores, np.sort(small.predict(known)["score"]))
-    before, after = (d.predict([*texts, LONG])[:-1] for d in (original, small))
-    moved, spread = np.abs(before["score"] - after["score"]), before["score"].std()
-    assert 0 < moved.median() < 0.02 * spread
-    assert (before["is_ood"] == after["is_ood"]).mean() >= 0.98
-    alone = pd.concat((small.predict([text]) for text in texts), ignore_index=True)
-    assert (alone["is_ood"] == after["is_ood"]).mean() >= 0.99
-    assert np.abs(alone["score"] - after["score"]).max() < 0.02 * spread
+def same_share(before, after, column):
+    return (before[column] == after[column]).mean()
 
 
-def test_a_detector_that_learnt_all_its_texts_is_checked_on_a_stand_in(encoder, support, caplog):
-    unknown = pd.DataFrame({"text": NEAR, "label": "near"})
-    table = pd.concat([support, unknown])
-    original = Detector(encoder=encoder, tune=False).fit(table["text"], table["label"])
+@pytest.fixture(scope="module")
+def small(real):
+    return export(real, ood=NEAR)
+
+
+def test_a_small_table_passes_the_gate_with_near_unknowns(real, small, far):
+    assert small.classifier.precision == "int8" and small.classifier.tie_graph
+    assert small.calibration.threshold == real.calibration.threshold
+    before, after = (d.predict([*NEAR, *far, "", LONG]) for d in (real, small))
+    assert 0 < np.abs(before["score"] - after["score"]).median() < 0.02 * before["score"].std()
+    assert min(same_share(before, after, column) for column in ("is_ood", "label")) >= 0.99
+
+
+def test_int8_is_blind_to_the_batch_and_to_threads(small, far, monkeypatch):
+    texts = [*NEAR, *far, "", LONG]
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    together = small.predict_records(texts, top_k=2)
+    alone = pd.concat((small.predict([text], top_k=2) for text in texts), ignore_index=True)
+    pd.testing.assert_frame_equal(pd.DataFrame(together), alone, atol=1e-4)
+    assert json.loads(json.dumps(together)) == together
+
+
+def test_known_texts_set_a_tuned_int8_exports_threshold(support):
+    known, table = support["text"][::3].tolist(), support.drop(support.index[::3])
+    original = Detector(epochs=2).fit(table["text"], table["label"])
+    exported = export(original, known=known)
+    assert exported.classifier.precision == "int8"
+    scores = np.sort(exported.predict(known)["score"])
+    np.testing.assert_allclose(exported.calibration.scores, scores, atol=1e-4)
+
+
+def test_an_int8_kernel_is_saved_and_stays_close(small, far, tmp_path):
+    decider = exporting._with_int8_kernel(small.decider, True)
+    Detector.of(small.classifier, decider, small.roles).save(tmp_path / "export")
+    before, after = (d.predict(NEAR + far) for d in (small, Detector.load(tmp_path / "export")))
+    assert 1e-5 < np.abs(before["score"] - after["score"]).median() < 0.002 * before["score"].std()
+    assert before["label"].equals(after["label"])
+    code = f"import srlood, sys; srlood.Detector.load({str(tmp_path / 'export')!r}).predict(['a'])"
+    subprocess.check_call([sys.executable, "-c", code + "; sys.exit('onnx' in sys.modules)"])
+
+
+def test_int8_rows_find_the_neighbours():
+    rng = np.random.default_rng(0)
+    points, rows = (unit(rng.normal(size=(n, 384))).astype(np.float32) for n in (40, 2001))
+    points[0], points[1] = rows[-1], 0
+    cosines = points @ rows.T
+    np.testing.assert_allclose(Int8Rows(rows).products(points), cosines, atol=0.003)
+    for references, tolerance in ((rows, 1e-6), (Int8Rows(rows), 0.003)):
+        found = nearest(points, references, 10)
+        np.testing.assert_allclose(found.cosines, -np.sort(-cosines)[:, :10], atol=tolerance)
+        picked = np.take_along_axis(cosines, found.rows, 1)
+        np.testing.assert_allclose(found.cosines, picked, atol=tolerance)
+
+
+def test_a_detector_that_learnt_all_its_texts_is_checked_on_stand_ins(encoder, support, caplog):
+    original = Detector(encoder=encoder, tune=False).fit(support["text"], support["label"])
     caplog.set_level(logging.INFO, "srlood")
-    exported = export(original)
-    assert "of 100 texts" in caplog.text
-    assert exported.calibration.threshold == original.calibration.threshold
+    export(original)
+    assert "of 390 texts" in caplog.text  # all but one of each class
+    tiny = support.groupby("label").head(6)
+    exported = export(Detector(encoder=encoder, tune=False).fit(tiny["text"], tiny["label"]))
+    assert exported.classifier.precision == "fp32" and "to check it, not 50" in caplog.text
 
 
 def test_int8_that_changes_too_much_is_dropped(detector, monkeypatch, caplog):

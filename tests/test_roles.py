@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -8,7 +9,10 @@ from hypothesis import strategies as st
 from research.roles.scores import gold_frames, span_scores
 from research.roles.train import TaggerSettings, train_tagger
 from srlood import RoleTagger
-from srlood.ood.model.inputs import classifier_tokenizer, with_roles
+from srlood.deploy.roles import edges_graph, in_int8, words_graph
+from srlood.nn.runtime import cpu_session
+from srlood.nn.words import WordPieces
+from srlood.ood.model.inputs import Inputs, classifier_tokenizer, with_roles
 from srlood.ood.model.settings import ModelSettings
 from srlood.roles.annotate import MAX_WORDS, ROLES, Frame, annotate, split_sentences
 from srlood.roles.weights import SHIPPED
@@ -35,6 +39,49 @@ def test_roles_ignore_batch_mates_and_survive_saving(tagger, support):
     texts = support["text"][::10].tolist()
     alone = pd.concat([tagger.tag([text]) for text in texts], ignore_index=True)
     assert RoleTagger.from_files(tagger.to_files()).tag(texts).equals(alone)
+
+
+def test_the_graphs_compute_what_the_network_does(tagger):
+    network = tagger.network
+    pieces = WordPieces(tagger.tokenizer, [["the", "chef", "cooked"], ["antelopes", "ran"]])
+    ids, *_, firsts, mask = inputs = pieces.collate(np.arange(2))
+    verbs, lengths = torch.tensor([2, 1]), np.array([3, 2], np.int32)
+    with torch.no_grad():
+        words = network(*inputs)
+        states = network.head.beside_verbs(words, verbs)
+        edges = network.head.edges(network.head.frames(words, mask, verbs))
+    for graph, feed, wanted in [
+        (words_graph, {"ids": ids[1:].numpy(), "firsts": firsts[1:].numpy()}, words[1:]),
+        (edges_graph, {"states": states.numpy()}, edges),
+    ]:
+        rows = slice(-len(wanted), None)
+        session = cpu_session(graph(network).SerializeToString())
+        (found,) = session.run(None, feed | {"lengths": lengths[rows]})
+        np.testing.assert_allclose(found[mask[rows]], wanted[mask[rows]], atol=1e-3)
+
+
+def test_int8_keeps_the_spans(tagger, support):
+    texts = [*support["text"], "", "Red apples", "\x00"]
+    assert (in_int8(tagger).tag(texts) == tagger.tag(texts)).all(axis=1).mean() >= 0.99
+
+
+def test_a_long_indent_is_not_tokenised_and_moves_no_role(tagger, encoder):
+    tokenizer, text = classifier_tokenizer(ModelSettings(encoder=encoder)), "You sent my order"
+    given, encode = [], tokenizer.encode
+
+    class Watched:
+        def __getattr__(self, name):
+            return getattr(tokenizer, name)
+
+        def encode(self, text):
+            given.append(len(text))
+            return encode(text)
+
+    table = pd.DataFrame({"text": [text, " " * 100_000 + text]})
+    roles = with_roles(table, Watched(), tagger.parse)
+    batch = Inputs(Watched(), table["text"].tolist(), roles).collate(np.arange(2))
+    assert max(given) < 25_000 and batch.roles[0].any(0).all()
+    assert all((array[0] == array[1]).all() for array in batch)
 
 
 @pytest.mark.parametrize(

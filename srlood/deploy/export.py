@@ -1,24 +1,22 @@
 """A detector for ONNX Runtime: in int8 where that changes next to nothing, and else in fp32."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from random import Random
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import onnx
 import pandas as pd
-from tokenizers import Tokenizer
 
-from srlood.deploy.quantise import quantise
+from srlood.deploy.quantise import in_fp16, quantise, scrambled
 from srlood.errors import InputError, extra_needed
-from srlood.nn.runtime import Precision
+from srlood.nn.runtime import equal_length_batches
 from srlood.ood.detector import Detector
 from srlood.ood.fit_data import filled_texts
 from srlood.ood.model.classifier import Classifier
 from srlood.ood.model.features import VIEWS
-from srlood.ood.model.inputs import equal_length_batches
 from srlood.ood.model.onnx_classifier import OnnxClassifier
 from srlood.ood.scoring.calibration import USUAL_RATE
 from srlood.ood.scoring.decider import Decider, ScoringData, ScoringSettings
@@ -31,6 +29,8 @@ log = logging.getLogger(__name__)
 
 LEAST_SAME = 99.0  # percent of verdicts, and of labels
 MOST_AUROC_SHIFT = 0.2  # points
+AMPLY_SAME = 99.7  # percent of labels. Under it, fp32 decides between classes that nearly tie
+TIE_ERRORS = 2.5  # "nearly", in standard deviations of int8's error
 LEAST_TEXTS = 100  # fewer can't show 99%
 ENOUGH_TEXTS = 1000  # with fewer, chance has much say in the comparison
 MOST_TEXTS = 5000  # of each kind, in the comparison
@@ -38,15 +38,14 @@ STAND_IN_TEXTS = 5000
 FOLDS = 5
 INT8_KERNEL_ROWS = 1500  # a smaller table is as quick in fp32
 SAMPLE_TOKENS = 5000  # of training texts to set int8's scales by, and as many of scrambled ones
-SCRAMBLED_TEXTS = 1000
 TRACE_TOLERANCE = 1e-3
 
 
 class Trial(NamedTuple):
-    """Two detectors, and texts that they haven't learnt."""
+    """Texts, and the fp32 detector and the int8 one's decider that haven't learnt them."""
 
     old: Detector
-    new: Detector
+    decider: Decider
     known: list[str]
     ood: list[str]
 
@@ -59,23 +58,21 @@ class Agreement:
     verdicts: float
     labels: float
     auroc_shift: float
+    lead_error: float = 0  # in the log of how much likelier a class is than its close runner-up
 
     @classmethod
-    def of(cls, *trials: Trial) -> "Agreement":
-        """With no `ood`, AUROC is measured against spliced texts, which count for nothing else."""
-        has_ood = any(trial.ood for trial in trials)
-        befores, afters, kinds = [], [], []
-        for old, new, known, ood in trials:
-            others = ood if has_ood else _spliced(known)
-            befores.append(old.predict(known + others))
-            afters.append(new.predict(known + others))
-            kinds += [True] * len(known) + [False] * len(others)
-        before, after, is_known = pd.concat(befores), pd.concat(afters), np.array(kinds)
+    def of(cls, before: pd.DataFrame, after: pd.DataFrame, kinds: np.ndarray) -> "Agreement":
+        """Of predictions with rankings. A text's kind is "known", "ood" or "spliced", and spliced
+        ones count only for AUROC."""
+        is_known, is_real = kinds == "known", kinds != "spliced"
         scores = (table["score"].to_numpy() for table in (before, after))
         first, second = (auroc(of_one[is_known], of_one[~is_known]) for of_one in scores)
-        same = (before[["is_ood", "label"]] == after[["is_ood", "label"]])[is_known | has_ood]
+        same = (before[["is_ood", "label"]] == after[["is_ood", "label"]])[is_real]
         verdicts, labels = 100 * same.sum() / len(same)
-        return cls(len(same), verdicts, labels, second - first)
+        old, new = (np.array([_lead(ranks) for ranks in p["ranking"]]) for p in (before, after))
+        closest = old.argsort()[: len(old) // 4 + 1]
+        error = np.sqrt(np.mean((old - new)[closest] ** 2))
+        return cls(len(same), verdicts, labels, second - first, float(error))
 
     @property
     def is_close(self) -> bool:
@@ -89,6 +86,10 @@ class Agreement:
             f"of {self.texts:,} texts, {self.verdicts:.1f}% keep their verdict and "
             f"{self.labels:.1f}% their label; AUROC moves by {self.auroc_shift:+.2f}"
         )
+
+
+def _lead(ranking: list[dict[str, Any]]) -> float:
+    return float(np.log(ranking[0]["confidence"] / max(ranking[-1]["confidence"], 1e-300)))
 
 
 def export(
@@ -110,19 +111,14 @@ def export(
     decider = replace(decider, calibration=replace(decider.calibration, texts=()))
     model, texts = _graph_of(classifier), _sample(decider.texts["text"].tolist(), 2000)
 
-    def on_onnx(graph: onnx.ModelProto, precision: Precision, decider: Decider) -> Detector:
-        shared = classifier.tokenizer, classifier.classes, classifier.settings, classifier.tidier
-        exported = OnnxClassifier(*shared, graph.SerializeToString(), precision)
-        return Detector.of(exported, decider, detector.roles)
-
-    exported = on_onnx(model, "fp32", decider)
+    shared = classifier.tokenizer, classifier.classes, classifier.settings, classifier.tidier
+    exact = OnnxClassifier(*shared, model.SerializeToString(), "fp32")
+    exported = Detector.of(exact, decider, detector.roles)
     _check_trace(detector, exported, texts[:32])
     if int8:
-        is_large = len(decider.texts) >= INT8_KERNEL_ROWS
         graph = quantise(model, _batches(detector, texts))
-        small = on_onnx(graph, "int8", _with_int8_kernel(decider, is_large))
-        if _passes(exported, small, detector.usable(given), unknown):
-            exported = small
+        small = OnnxClassifier(*shared, graph.SerializeToString(), "int8")
+        exported = _if_close(exported, small, model, detector.usable(given), unknown) or exported
     if detector.tagger:
         from srlood.deploy.slots import export_tagger
 
@@ -136,23 +132,52 @@ def _with_int8_kernel(decider: Decider, int8: bool) -> Decider:
     return replace(decider, scorer=replace(decider.scorer, int8=int8))
 
 
-def _passes(exact: Detector, small: Detector, held_out: list[str], unknown: list[str]) -> bool:
-    """Enough `held_out` texts set the threshold of `small` anew. Else it must hold as it is."""
+def _if_close(
+    exact: Detector,
+    small: OnnxClassifier,
+    model: onnx.ModelProto,
+    held_out: list[str],
+    unknown: list[str],
+) -> Detector | None:
+    """Enough `held_out` texts set the int8 threshold anew. Otherwise it must hold as it is."""
+    int8_kernel = len(exact.decider.texts) >= INT8_KERNEL_ROWS
+    new = Detector.of(small, _with_int8_kernel(exact.decider, int8_kernel), exact.roles)
     if len(held_out) >= LEAST_TEXTS:
-        small.calibrate(held_out)
-    trials = [Trial(exact, small, _sample(held_out, MOST_TEXTS), unknown)]
+        new.calibrate(held_out)
+    trials = [Trial(exact, new.decider, _sample(held_out, MOST_TEXTS), unknown)]
     if len(held_out) < ENOUGH_TEXTS and exact.decider.scorer.cross_validates:
-        trials += _stand_ins(exact, small, ENOUGH_TEXTS - len(held_out))
+        trials += _stand_ins(exact, new, ENOUGH_TEXTS - len(held_out))
     if (count := sum(len(trial.known) for trial in trials)) < LEAST_TEXTS:
         message = "kept fp32: int8 needs %d known texts to check it, not %d. Give more with --known"
         log.warning(message, LEAST_TEXTS, count)
-        return False
-    agreement = Agreement.of(*(trial for trial in trials if trial.known or trial.ood))
-    if agreement.is_close:
-        log.info("int8: %s", agreement)
-    else:
+        return None
+    compare = _comparison([trial for trial in trials if trial.known or trial.ood])
+    agreement, kind = compare(small), "int8"
+    if agreement.labels < AMPLY_SAME and agreement.verdicts >= LEAST_SAME:
+        margin = TIE_ERRORS * agreement.lead_error
+        small = replace(small, tie_graph=in_fp16(model).SerializeToString(), tie_margin=margin)
+        agreement, kind = compare(small), "int8, and fp32 for near ties"
+    if not agreement.is_close:
         log.warning("kept fp32, since int8 changes too much: %s", agreement)
-    return agreement.is_close
+        return None
+    log.info("%s: %s", kind, agreement)
+    final = Detector.of(small, new.decider, new.roles)
+    return final.calibrate(held_out) if small.tie_graph and len(held_out) >= LEAST_TEXTS else final
+
+
+def _comparison(trials: list[Trial]) -> Callable[[Classifier], Agreement]:
+    """With no unknown texts, AUROC is measured against spliced ones."""
+    other = "ood" if any(trial.ood for trial in trials) else "spliced"
+    texts = [t.known + (t.ood if other == "ood" else _spliced(t.known)) for t in trials]
+    pairs = list(zip(trials, texts, strict=True))
+    kinds = ["known" if n < len(t.known) else other for t, part in pairs for n in range(len(part))]
+    before = pd.concat(trial.old.predict(part, top_k=2) for trial, part in pairs)
+
+    def compare(small: Classifier) -> Agreement:
+        after = (Detector.of(small, t.decider, t.old.roles).predict(p, top_k=2) for t, p in pairs)
+        return Agreement.of(before, pd.concat(after), np.array(kinds))
+
+    return compare
 
 
 def _graph_of(classifier: Classifier) -> onnx.ModelProto:
@@ -176,18 +201,18 @@ def _stand_ins(exact: Detector, small: Detector, wanted: int) -> Iterator[Trial]
     table = table.sort_values("class", kind="stable")
     # The first text of each class is in no fold, so that no class vanishes.
     folds = np.where(table.duplicated("class"), np.arange(len(table)) % FOLDS, -1)
-    # Both precisions meet the same scorer, so the quicker one may encode what it learns.
-    examples = Examples(small.classifier.features_of(table), table["class"].to_numpy())
+    # Both precisions meet the same scorer, so the quicker one may encode a large table for it.
+    encoding = small if len(table) > 2 * ENOUGH_TEXTS else exact
+    examples = Examples(encoding.classifier.features_of(table), table["class"].to_numpy())
     nothing = examples.take(slice(0))
     settings = ScoringSettings(reject_rate=max(decider.calibration.reject_rate, USUAL_RATE))
     for fold in range(FOLDS):
         training, known = examples.take(folds != fold), table["text"][folds == fold].tolist()
         data = ScoringData(training, nothing, nothing, nothing.features, decider.catch_all, False)
         old, _ = Decider.fit(data, settings)
-        new = _with_int8_kernel(old, cast(Kernel, decider.scorer).int8)
         yield Trial(
             Detector.of(exact.classifier, old, exact.roles),
-            Detector.of(small.classifier, new, small.roles),
+            _with_int8_kernel(old, cast(Kernel, decider.scorer).int8),
             _sample(known, len(known)),  # shuffled, or splicing would join texts of one class
             [],
         )
@@ -218,21 +243,8 @@ def _check_trace(original: Detector, exported: Detector, texts: list[str]) -> No
 
 def _batches(detector: Detector, texts: list[str]) -> Iterator[dict[str, np.ndarray]]:
     """Of texts of one length each, so that no padding is among the tokens."""
-    for sample in (texts, _scrambled(texts, detector.classifier.tokenizer)):
+    for sample in (texts, scrambled(texts, detector.classifier.tokenizer)):
         inputs = detector.inputs_of(sample)
         lengths = inputs.ids.lengths[inputs.ids.starts < SAMPLE_TOKENS]
         for rows in equal_length_batches(lengths, 512):
             yield inputs.unpadded(rows)._asdict()
-
-
-def _scrambled(texts: list[str], tokenizer: Tokenizer) -> list[str]:
-    """Words of the table among any of the encoder's. Scales from the table alone would clip what
-    unknown texts hold, and double their squared error."""
-    random, own, size = Random(0), " ".join(texts).split(), tokenizer.get_vocab_size()
-    # Low numbers are the common tokens.
-    tokens = (tokenizer.decode([int(size * random.random() ** 2)]) for _ in range(SAMPLE_TOKENS))
-    others = [word for token in tokens if (word := token.strip(" #")).isalnum()] or own
-    return [
-        " ".join(random.choice(random.choice([own, others])) for _ in range(random.randint(1, 12)))
-        for _ in range(SCRAMBLED_TEXTS)
-    ]

@@ -8,11 +8,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass
+from random import Random
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper, version_converter
+from tokenizers import Tokenizer
 
 from srlood.nn.runtime import CONTRIB, cpu_session
 
@@ -23,6 +25,7 @@ SPIKY_LEAST_RANGE = 2.6  # which they reach at this range
 SMOOTHING = 0.9  # how far a channel's range moves into the weights (Xiao et al. 2023)
 HEADROOM = 1.05
 DAMPING = 0.01
+SCRAMBLED_TEXTS = 1000
 ROWS_AT_ONCE = 64
 TOKENS_AT_ONCE = 1024  # adding to a covariance costs as much as hundreds of tokens do
 LARGE_TABLE = 2**20  # values; a word table of that size is stored in fp16
@@ -47,6 +50,21 @@ class _Seen:
         )
         self.total, self.gram = self.total + tokens.sum(0), self.gram + tokens.T @ tokens
         self.count += len(tokens)
+
+
+def scrambled(texts: list[str], tokenizer: Tokenizer) -> list[str]:
+    """Words of the table among any of the encoder's. Scales from the table alone would clip what
+    unknown texts hold, and double their squared error."""
+    random, own, size = Random(0), " ".join(texts).split(), tokenizer.get_vocab_size()
+    # Low numbers are the common tokens.
+    tokens = (
+        tokenizer.decode([int(size * random.random() ** 2)]) for _ in range(5 * SCRAMBLED_TEXTS)
+    )
+    others = [word for token in tokens if (word := token.strip(" #")).isalnum()] or own
+    return [
+        " ".join(random.choice(random.choice([own, others])) for _ in range(random.randint(1, 12)))
+        for _ in range(SCRAMBLED_TEXTS)
+    ]
 
 
 def _observe(
@@ -171,6 +189,17 @@ class _Rewriter:
         out, lookup.output[0] = lookup.output[0], f"{lookup.output[0]}_fp16"
         lookup.input[0] = self.constant(self.value(lookup.input[0]), np.float16)
         self.nodes += [lookup, helper.make_node("Cast", lookup.output, [out], to=FLOAT)]
+
+
+def in_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Half the size, with the same arithmetic: its matrices become fp32 again as it loads."""
+    model = deepcopy(model)
+    for tensor in model.graph.initializer:
+        if tensor.data_type == FLOAT and len(tensor.dims) == 2:
+            name, values = tensor.name, numpy_helper.to_array(tensor)
+            tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float16), f"{name}_fp16"))
+            model.graph.node.insert(0, helper.make_node("Cast", [tensor.name], [name], to=FLOAT))
+    return model
 
 
 def quantise(model: onnx.ModelProto, batches: Iterable[dict[str, np.ndarray]]) -> onnx.ModelProto:

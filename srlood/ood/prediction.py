@@ -11,6 +11,9 @@ from threadpoolctl import LibController, ThreadpoolController
 
 from srlood.errors import InputError
 from srlood.ood.explain import explanation_types
+from srlood.ood.model.features import Features
+from srlood.ood.model.inputs import Inputs
+from srlood.ood.scoring.scorers import Judgement
 from srlood.text import Label, is_blank
 
 if TYPE_CHECKING:
@@ -39,6 +42,18 @@ def _blas_on_one_thread() -> Iterator[None]:
             library.set_num_threads(threads)
 
 
+def judge(detector: "Detector", inputs: Inputs) -> tuple[Features, Judgement]:
+    classifier, decider = detector.classifier, detector.decider
+    features = classifier.extract(inputs)
+    # After small products, idle BLAS threads spin on the cores that the encoder needs.
+    with _blas_on_one_thread() if len(inputs.texts) <= FEW_TEXTS else nullcontext():
+        judgement = decider.judge(features)
+        if second := classifier.second_look(inputs, features, judgement.probabilities):
+            rows, exact = second
+            judgement.probabilities[rows], judgement.scores[rows] = decider.judge(exact)
+    return features, judgement
+
+
 def predict_columns(
     detector: "Detector", chunks: Iterable[list[str]], explain: bool, top_k: int | None
 ) -> Iterator[Columns]:
@@ -50,10 +65,8 @@ def predict_columns(
         roles = detector.roles_for_hints(texts) if explain else None
         inputs = detector.inputs_of(texts, roles)
         cut_texts += inputs.cut_texts
-        features = classifier.extract(inputs)
-        # After small products, idle BLAS threads spin on the cores that the encoder needs.
-        with _blas_on_one_thread() if len(texts) <= FEW_TEXTS else nullcontext():
-            probabilities, scores = judgement = decider.judge(features)
+        features, judgement = judge(detector, inputs)
+        probabilities, scores = judgement
         scores[[is_blank(text) for text in texts]] = decider.calibration.scores[-1] + 1
         predicted = probabilities.argmax(1).tolist()
         columns: Columns = {

@@ -1,6 +1,6 @@
 """The built-in role tagger."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -28,6 +28,7 @@ class RoleTagger:
 
     network: RoleNetwork
     tokenizer: Tokenizer
+    quicker: Callable[[WordPieces], list[list[Frame]]] | None = None  # an export's, than `network`
 
     @classmethod
     @memory_advice()
@@ -50,7 +51,7 @@ class RoleTagger:
         starts = range(0, len(sentences), SENTENCES_AT_ONCE)
         for start in tqdm(starts, "roles", leave=False, disable=None, delay=2):
             part = WordPieces(self.tokenizer, sentences[start : start + SENTENCES_AT_ONCE])
-            frames += self.network.parse(part)
+            frames += (self.quicker or self.network.parse)(part)
         return frames
 
     def to_files(self) -> dict[str, bytes]:

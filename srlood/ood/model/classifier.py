@@ -44,6 +44,12 @@ class Classifier(ABC):
         texts, tidied = (np.array(texts, object) for texts in (inputs.texts, inputs.tidied))
         return Features(texts, tidied, inputs.unread, *self._views(inputs))
 
+    def second_look(
+        self, inputs: Inputs, features: Features, probabilities: np.ndarray
+    ) -> tuple[np.ndarray, Features] | None:
+        """The rows whose labels its rounding may have decided, and their exact features."""
+        return None
+
     def features_of(self, table: pd.DataFrame) -> Features:
         """Of a table that may be empty."""
         inputs = self.inputs(table if len(table) else {"text": [""]})

@@ -43,26 +43,31 @@ def token_limit(tokenizer: Any) -> int:
     return int(tokenizer.truncation["max_length"])
 
 
-def _encodings(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[Encoding]:
+def _encodings(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[tuple[int, Encoding]]:
+    """Each with the place in its text from which its offsets count."""
     limit = CHARACTERS_PER_TOKEN * token_limit(tokenizer)
-    for start in range(0, len(texts), TEXTS_AT_ONCE):
-        part = [text[: _indent(text) + limit] for text in texts[start : start + TEXTS_AT_ONCE]]
+    for first in range(0, len(texts), TEXTS_AT_ONCE):
+        starts, parts = [], []
+        for text in texts[first : first + TEXTS_AT_ONCE]:
+            indent = len(text) - len(text.lstrip())
+            starts.append(max(0, indent - limit))
+            parts.append(text[starts[-1] : indent + limit])
         # Waking the tokenizer's threads takes longer than a few texts do.
-        yield from tokenizer.encode_batch(part) if len(part) > 4 else map(tokenizer.encode, part)
+        encoded = tokenizer.encode_batch(parts) if len(parts) > 4 else map(tokenizer.encode, parts)
+        yield from zip(starts, encoded, strict=True)
 
 
 def _unknown_token(tokenizer: Tokenizer) -> int | None:
     return tokenizer.token_to_id(getattr(tokenizer.model, "unk_token", None) or "<unk>")
 
 
-def _indent(text: str) -> int:
-    return len(text) - len(text.lstrip())
-
-
 def with_roles(table: pd.DataFrame, tokenizer: Tokenizer, parse: Parser) -> pd.DataFrame:
     """Add the roles of as much of each text as the classifier reads."""
     texts = table["text"].tolist()
-    ends = (max((end for _, end in e.offsets), default=0) for e in _encodings(tokenizer, texts))
+    ends = (
+        start + max((end for _, end in encoding.offsets), default=0)
+        for start, encoding in _encodings(tokenizer, texts)
+    )
     roles = annotate([text[:end] for text, end in zip(texts, ends, strict=True)], parse)
     return table.assign(**{role: roles[role].to_numpy() for role in ROLES})
 
@@ -80,14 +85,14 @@ class Inputs:
         ids, offsets, unknown = [], [], _unknown_token(tokenizer)
         self.texts, self.tidied = texts, tidied or texts
         self.cut_texts, self.unread = 0, np.zeros(len(texts), np.float32)
-        for row, encoding in enumerate(_encodings(tokenizer, self.tidied)):
+        for row, (start, encoding) in enumerate(_encodings(tokenizer, self.tidied)):
             ids.append(np.array(numbers := encoding.ids, np.int32))
             if unknown in numbers:
                 lengths = np.diff(encoding.offsets)[:, 0]
                 self.unread[row] = lengths[ids[-1] == unknown].sum() / max(lengths.sum(), 1)
             self.cut_texts += bool(encoding.overflowing)
             if roles is not None:
-                offsets.append(np.array(encoding.offsets))
+                offsets.append(start + np.array(encoding.offsets))
         self.ids = Ragged.of(ids)
         overlaps = np.zeros((len(self.ids.values), len(ROLES)), bool)
         if roles is not None:
@@ -102,15 +107,6 @@ class Inputs:
         """`collate`, for texts of one length."""
         places = self.ids.starts[rows, None] + np.arange(self.ids.lengths[rows[0]])
         return Batch(self.ids.values[places], places >= 0, self.roles.values[places])
-
-
-def equal_length_batches(lengths: np.ndarray, tokens: int) -> list[np.ndarray]:
-    """Row numbers, longest first. With no padding, not even rounding depends on the batch."""
-    batches = []
-    for length in sorted(set(lengths.tolist()), reverse=True):
-        rows, size = (lengths == length).nonzero()[0], max(1, tokens // max(1, length))
-        batches += [rows[start : start + size] for start in range(0, len(rows), size)]
-    return batches
 
 
 def _overlaps(offsets: list[np.ndarray], spans: pd.Series) -> np.ndarray:

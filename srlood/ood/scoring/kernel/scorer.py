@@ -30,6 +30,7 @@ Views = Mapping[str, np.ndarray]
 TEXTS_AT_ONCE = 512
 SIMILARITIES_AT_ONCE = 2**19  # of new texts: they stay in the processor's cache
 SPELT_AT_ONCE = 128  # texts whose n-grams are spread out into a dense matrix
+INT8_TIE = 0.006  # outputs this close are worked out again in fp32: three times int8's usual error
 CELLS_CACHED = 32
 
 _empty = partial(np.zeros, 0, np.float32)
@@ -324,8 +325,8 @@ class CellScorer:
 
     def __init__(self, kernel: Kernel, cell: Cell) -> None:
         self.kernel, self.cell = kernel, cell
-        views = kernel.split(cell.points.vectors)
-        self.views: Sequence[Rows] = list(map(Int8Rows, views)) if kernel.int8 else views
+        self.views = kernel.split(cell.points.vectors)
+        self.int8_views = list(map(Int8Rows, self.views)) if kernel.int8 else None
         spelt, meant = kernel.shares(cell.points)
         self.view_weights = meant[:, None] * cell.weights
         # The n-grams' part of the kernel is linear, so each n-gram has a weight for each class.
@@ -340,13 +341,13 @@ class CellScorer:
         spelt, meant = (share[:, None] for share in kernel.shares(points))
         places, is_used = look_up(self.columns, points.ngrams.columns)
         values, spans = points.ngrams.values * is_used, pairwise(points.ngrams.starts.tolist())
-        own = spelt * [values[a:b] @ self.ngram_weights[places[a:b]] for a, b in spans]
-        size = max(1, SIMILARITIES_AT_ONCE // len(self.view_weights))
-        for start in range(0, count, size):
-            rows = slice(start, start + size)
-            own[rows] += meant[rows] * (
-                kernel.rbf(points.vectors[rows], self.views) @ self.view_weights
-            )
+        by_ngrams = spelt * [values[a:b] @ self.ngram_weights[places[a:b]] for a, b in spans]
+        own = by_ngrams + meant * self._by_views(points.vectors, self.int8_views or self.views)
+        if self.int8_views:
+            tied = ((own > own.max(1, keepdims=True) - INT8_TIE).sum(1) > 1).nonzero()[0]
+            if len(tied):
+                by_views = self._by_views(points.vectors[tied], self.views)
+                own[tied] = by_ngrams[tied] + meant[tied] * by_views
         outputs = np.zeros((count, len(self.scales)))
         outputs[:, self.cell.classes] = own
         known = outputs[:, : kernel.classes]
@@ -356,6 +357,11 @@ class CellScorer:
             outputs[:, kernel.classes :].sum(1),
             self._variances(points, predicted, spelt, meant),
         )
+
+    def _by_views(self, vectors: np.ndarray, views: Sequence[Rows]) -> np.ndarray:
+        size = max(1, SIMILARITIES_AT_ONCE // len(self.view_weights))
+        parts = (vectors[start : start + size] for start in range(0, len(vectors), size))
+        return np.concatenate([self.kernel.rbf(part, views) @ self.view_weights for part in parts])
 
     def _variances(
         self, points: Points, predicted: np.ndarray, spelt: np.ndarray, meant: np.ndarray
