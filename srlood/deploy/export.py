@@ -19,7 +19,8 @@ from srlood.ood.model.classifier import Classifier
 from srlood.ood.model.features import VIEWS
 from srlood.ood.model.onnx_classifier import OnnxClassifier
 from srlood.ood.scoring.calibration import USUAL_RATE
-from srlood.ood.scoring.decider import Decider, ScoringData, ScoringSettings
+from srlood.ood.scoring.decider import Decider, ScoringSettings
+from srlood.ood.scoring.held_out import ScoringData
 from srlood.ood.scoring.kernel.scorer import Kernel
 from srlood.ood.scoring.metrics import auroc
 from srlood.ood.scoring.scorers import Examples
@@ -107,7 +108,8 @@ def export(
     unknown = _sample(filled_texts(ood), MOST_TEXTS)
     given = decider.calibration.texts if known is None else as_texts(known, "known")
     if known is not None:  # first, so that too few texts fail before the work
-        decider = Detector.of(classifier, decider, detector.roles).calibrate(given).decider
+        copy = Detector.of(classifier, decider, detector.roles)
+        decider = copy.calibrate(given, all_known=True).decider
     decider = replace(decider, calibration=replace(decider.calibration, texts=()))
     model, texts = _graph_of(classifier), _sample(decider.texts["text"].tolist(), 2000)
 
@@ -142,8 +144,8 @@ def _if_close(
     """Enough `held_out` texts set the int8 threshold anew. Otherwise it must hold as it is."""
     int8_kernel = len(exact.decider.texts) >= INT8_KERNEL_ROWS
     new = Detector.of(small, _with_int8_kernel(exact.decider, int8_kernel), exact.roles)
-    if len(held_out) >= LEAST_TEXTS:
-        new.calibrate(held_out)
+    if recalibrates := len(held_out) >= LEAST_TEXTS:
+        new.calibrate(held_out, all_known=True)
     trials = [Trial(exact, new.decider, _sample(held_out, MOST_TEXTS), unknown)]
     if len(held_out) < ENOUGH_TEXTS and exact.decider.scorer.cross_validates:
         trials += _stand_ins(exact, new, ENOUGH_TEXTS - len(held_out))
@@ -161,8 +163,8 @@ def _if_close(
         log.warning("kept fp32, since int8 changes too much: %s", agreement)
         return None
     log.info("%s: %s", kind, agreement)
-    final = Detector.of(small, new.decider, new.roles)
-    return final.calibrate(held_out) if small.tie_graph and len(held_out) >= LEAST_TEXTS else final
+    new = Detector.of(small, new.decider, new.roles)
+    return new.calibrate(held_out, all_known=True) if recalibrates and small.tie_graph else new
 
 
 def _comparison(trials: list[Trial]) -> Callable[[Classifier], Agreement]:
