@@ -110,7 +110,7 @@ def _from_classes(texts: pd.DataFrame, features: Features, rng: Rng) -> Simulate
         rows = spare[spare["label"].isin(chosen)].sample(frac=1, random_state=rng)
         rarity = dict(zip(chosen, (1.0 + rng.permutation(len(chosen))) ** skew, strict=True))
         turns = rows.groupby("label").cumcount() + rng.random(len(rows))
-        return rows.iloc[(turns * rows["label"].map(rarity)).argsort()[: int(count)]]
+        return rows.iloc[(turns * rows["label"].map(rarity).astype(float)).argsort()[: int(count)]]
 
     logs = []
     for number in range(LOGS):
