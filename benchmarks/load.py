@@ -16,6 +16,7 @@ import time
 from collections import Counter
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 from threading import Thread
@@ -60,6 +61,9 @@ async def ask_singly(port, texts, going_on, models, pause=0):
         is_right = status == 200 and json.loads(answer)["text"] == text
         seconds.append(time.perf_counter() - start if is_right else np.nan)
         models.update(re.findall(rb"srlood-model: (\w+)", head))
+        if b"connection: close" in head:
+            caller.writer.close()
+            caller = await Caller.connect(port)
         if pause:
             await asyncio.sleep(pause)
     caller.writer.close()
@@ -75,19 +79,21 @@ def bulk_rate(model, texts):
     return 3 * len(texts) / (time.perf_counter() - start)
 
 
-def swap(parts, folder, count, seconds):
-    """Save the whole model again and again, each time with another reject rate."""
+async def swap(parts, folder, count, seconds, models):
+    """Save the whole model again and again with another reject rate, until each has answered."""
     start, scoring = time.perf_counter(), parts[SCORING]
     for number in range(count):
         rate = {"reject_rate": scoring.calibration["reject_rate"] + (number + 1) / 1000}
         changed = replace(scoring, calibration=scoring.calibration | rate)
-        DETECTOR.save(parts | {SCORING: changed}, folder)
-        time.sleep(max(0, start + seconds * (number + 1) - time.perf_counter()))
+        await asyncio.to_thread(DETECTOR.save, parts | {SCORING: changed}, folder)
+        async with asyncio.timeout(60):
+            while len(models) < number + 2 or time.perf_counter() < start + seconds * (number + 1):
+                await asyncio.sleep(0.1)
 
 
 async def single_texts(port, texts, callers, meanwhile, bulk):
     start, models, endless = time.perf_counter(), set(), cycle(texts)
-    task = asyncio.create_task(meanwhile)
+    task = asyncio.create_task(meanwhile(models))
     asking = (ask_singly(port, endless, lambda: not task.done(), models) for _ in range(callers))
     seconds = np.concatenate(await asyncio.gather(*asking))
     await task
@@ -122,9 +128,9 @@ async def flood(port, server, texts, count, texts_in_each):
     start, peak = time.perf_counter(), 0
     family = [server, *server.children(recursive=True)]
     large = asyncio.gather(*(send() for _ in range(count)))
-    small = asyncio.create_task(
-        ask_singly(port, cycle(texts), lambda: not large.done(), set(), 0.05)
-    )
+    # In a thread, or it would time the uploads' turns on this event loop.
+    asking = ask_singly(port, cycle(texts), lambda: not large.done(), set(), 0.05)
+    small = asyncio.create_task(asyncio.to_thread(uvloop.run, asking))
     while not large.done():
         peak = max(peak, sum(member.memory_info().rss for member in family))
         await asyncio.sleep(0.02)
@@ -144,10 +150,13 @@ def serving(folder, workers):
     command = [sys.executable, "-m", "srlood", "serve", folder, *options]
     with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
-            ready = (line for line in server.stderr if line.startswith("serving"))
-            lines = [next(ready) for _ in range(workers)]
+            lines = []
+            while sum(line.startswith("serving") for line in lines) < workers:
+                lines.append(server.stderr.readline())
+                if not lines[-1]:
+                    raise SystemExit("".join(lines))
             Thread(target=server.stderr.read, daemon=True).start()  # a full pipe would block it
-            yield server, int(re.search(r":(\d+) ", lines[0])[1])
+            yield server, int(re.search(r":(\d+) ", lines[-1])[1])
         finally:
             server.terminate()
 
@@ -160,9 +169,9 @@ async def run(options, folder):
         print(f"bulk, in Python: {(bulk := bulk_rate(folder, texts[:2000])):.0f} texts a second")
     with serving(folder, options.workers) as (server, port):
         for callers in options.callers:
-            await single_texts(port, texts, callers, asyncio.sleep(options.seconds), bulk)
+            await single_texts(port, texts, callers, lambda _: asyncio.sleep(options.seconds), bulk)
         if options.callers and options.swaps:
-            swapping = asyncio.to_thread(swap, parts, folder, options.swaps, options.seconds)
+            swapping = partial(swap, parts, folder, options.swaps, options.seconds)
             await single_texts(port, texts, options.callers[-1], swapping, bulk)
         if options.flood:
             await flood(port, server, texts, options.flood, options.flood_texts)
@@ -173,7 +182,7 @@ def main():
     parser.add_argument("model")
     parser.add_argument("texts")
     parser.add_argument("--callers", type=int, nargs="*", default=[1, 64])
-    parser.add_argument("--seconds", type=float, default=4, help="of each run, and between swaps")
+    parser.add_argument("--seconds", type=float, default=5, help="of each run, and between swaps")
     parser.add_argument("--swaps", type=int, default=10)
     parser.add_argument("--flood", type=int, default=200, help="requests of 4 MB")
     parser.add_argument("--flood-texts", type=int, default=200, help=f"in each, up to {MAX_TEXTS}")

@@ -35,7 +35,7 @@ heavy = list(filter(find_spec, ["torch", "transformers", "onnxscript", "dvc", "p
 assert not heavy, heavy
 installed = [file for file in files("srlood") if not file.parts[0].endswith(("..", ".dist-info"))]
 assert {file.parts[0] for file in installed} == {"srlood"}, installed
-assert {"tagger.safetensors", "report.html"} <= {file.name for file in installed}
+assert {"tagger.safetensors", "report.html", "weights.json"} <= {file.name for file in installed}
 PYTHON
 
 cp -r "$root/data/sample" .

@@ -1,5 +1,6 @@
 """A detector over HTTP: the socket, and the processes that answer on it."""
 
+import gc
 import logging
 import os
 import socket
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 BACKLOG = 4096  # connections
 GRACE_SECONDS = 5  # for requests under way at a signal. Docker kills after 10
+CONNECTION_SECONDS = 10
 IDLE_SECONDS = 75  # longer than clients and load balancers keep a connection, or they would race
 
 
@@ -61,6 +63,8 @@ def serve(
         proxy_headers=False,
         ws="none",
         timeout_keep_alive=IDLE_SECONDS,
+        # A burst of connections can all land on one worker, so they are dealt again now and then.
+        limit_connection_max_age=CONNECTION_SECONDS if workers > 1 else None,
         timeout_graceful_shutdown=GRACE_SECONDS,
         timeout_worker_healthcheck=30,  # loading a large model can hold the interpreter's lock
     )
@@ -80,6 +84,7 @@ def _start(folder: Path, device: str, monitor: Monitor, names: list[str], url: s
         from srlood.deploy.api import create_app
     from srlood.deploy.snapshot import ModelWatcher
 
+    gc.freeze()  # the imports stay, so the collection after a swap need not walk them
     models = ModelWatcher(folder, device)
     # The scorers' products are tiny, and idle BLAS threads spin on the cores that the model needs.
     threadpool_limits(1, "blas")
