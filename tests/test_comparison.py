@@ -99,6 +99,11 @@ def test_a_worked_example_with_other_classes_repeats_and_gaps():
 OLD, NEW = scripted(0, ["a", "b"]), scripted(1, ["a", "b"])
 
 
+def test_the_label_that_review_asks_for_needs_no_option(caplog):
+    found = compare(OLD, NEW, ["a -a"], ["Unknown"])
+    assert found.metrics["ood_accepted"][:2] == (100, 0) and not caplog.text
+
+
 def test_the_gate_needs_evidence_which_repeats_do_not_add():
     def is_worse(lost, copies=1, **options):
         texts = [f"a {'b' if n < lost else 'a'} {n}" for n in range(200)] * copies
@@ -118,7 +123,7 @@ def test_the_gate_needs_evidence_which_repeats_do_not_add():
         (["a a"], ["a"], {"tolerance": float("nan")}, "tolerance must"),
         (["a a"], ["a"], {"ood_label": " "}, "blank"),
         (["a a"], None, {"tolerance": 1}, "needs labelled texts"),
-        ([" "], ["a"], {"tolerance": 0}, "only 1 labelled rows that are blank"),
+        ([" "], ["a"], {"tolerance": 0}, "left out as blank: 1"),
     ],
 )
 def test_bad_input_is_refused(texts, labels, options, message):
@@ -162,7 +167,7 @@ def test_the_command_agrees_with_predict_and_gates(srlood, encoder, support, far
         assert found["metrics"]["overall_accuracy"][key] == pytest.approx(right, abs=0.01)
 
     srlood("compare", old, new, file, status=1)
-    assert "by more than 90 points" in srlood("compare", old, new, file, "--tolerance", 90)
+    assert "beyond the tolerance of 90" in srlood("compare", old, new, file, "--tolerance", 90)
     assert "apart" in srlood("compare", old, new, file, "--output", file, status=2)
     log[["text"]].to_csv(file, index=False)
     assert "no labelled text counts" in srlood("compare", old, new, file)

@@ -17,6 +17,7 @@ from srlood.files.candidates import TableRow
 from srlood.files.output import collected
 from srlood.files.tables import in_chunks
 from srlood.ood.detector import Detector
+from srlood.ood.fit_data import is_catch_all_name
 from srlood.text import (
     Label,
     as_labels,
@@ -38,10 +39,10 @@ MEANINGS = {
     "ood_accepted": "unknown texts accepted",
 }
 REASONS = {
-    "blank": "are blank",
-    "chosen": "were chosen by `review` or `discover`, and are no fair sample",
-    "fitted": "were learnt by one of the detectors",
-    "repeats": "repeat an earlier row",
+    "blank": "blank",
+    "chosen": "chosen by `review` or `discover`, and so no fair sample",
+    "fitted": "learnt by one of the detectors",
+    "repeats": "repeats",
 }
 SCHEMA = pa.schema(
     {"row": pa.int64()}
@@ -112,19 +113,19 @@ class Comparison:
         for name, (old_share, new_share, change, low, high, texts) in self.metrics.items():
             figures = f"{old_share:6.1f}{new_share:7.1f}{change:+8.1f}{low:+7.1f} to {high:+6.1f}"
             lines.append(f"{name:16}{figures}{texts:8,}  {MEANINGS[name]}")
-        lines += [f"left out {_explained(reason, n)}" for reason, n in self.left_out.items()]
+        lines += _explained(self.left_out)
         return "\n".join([*lines, self._conclusion])
 
     @property
     def _conclusion(self) -> str:
         if not self.metrics:
             return "no labelled text counts, so neither detector is shown to be better"
-        beyond = f" by more than {self.tolerance:g} points" if self.tolerance else ""
+        beyond = f" beyond the tolerance of {self.tolerance:g}" if self.tolerance else ""
         if self.is_worse:
             return f"the new detector is worse{beyond}"
         if (low := self.metrics["overall_accuracy"].low) > 0:
             return "the new detector is better"
-        return f"the new detector isn't shown to be worse{beyond}: it loses {-low:.1f} at most"
+        return f"the new detector isn't shown to be worse{beyond}, but may lose {-low:.1f} points"
 
 
 def compare(
@@ -223,7 +224,7 @@ class Comparer:
             self._pairs["known_rejected"][before is None, after is None] += 1
             return
         self._pairs["ood_accepted"][before is not None, after is not None] += 1
-        if _key(label) not in self._unknown:
+        if _key(label) not in self._unknown and not is_catch_all_name(label):
             self._strangers += 1
             if len(self._strange_labels) < SHOWN:
                 self._strange_labels[label] = None
@@ -239,11 +240,8 @@ class Comparer:
         if self._strangers:
             log.warning("%d texts count as unknown, with labels such as %s", self._strangers, names)
         if self.tolerance is not None and not self._counted:
-            reasons = "; ".join(_explained(*entry) for entry in self._left_out.items())
-            raise InputError(
-                "a tolerance needs labelled texts to judge by, and there are "
-                + (f"only {reasons}" if reasons else "none")
-            )
+            problem = "a tolerance needs labelled texts to judge by, and none counts"
+            raise InputError("; ".join([problem, *_explained(self._left_out)]))
 
     def result(self) -> Comparison:
         old, new = ({_key(name): name for name in d.classes} for d in self.detectors)
@@ -273,5 +271,5 @@ def _key(label: Label) -> str:
     return label_key(label).casefold()
 
 
-def _explained(reason: str, count: int) -> str:
-    return f"{count:,} labelled rows that {REASONS[reason]}"
+def _explained(left_out: dict[str, int]) -> list[str]:
+    return [f"labelled rows left out as {REASONS[why]}: {n:,}" for why, n in left_out.items()]
