@@ -35,7 +35,7 @@ TABLES = {"banking50": 24, "clinc150": 24, "snips": 5, "trec": 4, "powerplay11":
 LOGS = 5  # for each table. The first is large, with a quarter of unknown texts
 SMALL_CORPUS = 3000
 TEST_TEXTS = 150  # of each kind, from each trial
-UNITS, NETWORKS, DECAY = 12, 3, 3e-4
+UNITS, NETWORKS, DECAY = 12, 3, 2e-4
 
 Rng = np.random.Generator
 
@@ -166,7 +166,13 @@ def simulate() -> Iterator[Trial]:
             yield from _trials(name, classifier, features, made)
 
 
-def train(trials: list[Trial], decay: float = DECAY) -> dict[str, np.ndarray]:
+def train(trials: list[Trial]) -> dict[str, np.ndarray]:
+    """A log mustn't hurt, so the trials that a first fit harms count double in the second."""
+    is_harmed = np.array(gains(trials, _fit(trials, np.ones(len(trials))))) < 0
+    return _fit(trials, 1 + is_harmed)
+
+
+def _fit(trials: list[Trial], emphasis: np.ndarray) -> dict[str, np.ndarray]:
     """The mean of some networks. Each trial has its own intercept, since only ranking matters."""
     raw = np.concatenate([trial.evidence for trial in trials])
     mean, deviation = raw.mean(0), raw.std(0)
@@ -175,7 +181,7 @@ def train(trials: list[Trial], decay: float = DECAY) -> dict[str, np.ndarray]:
     owners = torch.arange(len(trials)).repeat_interleave(
         torch.tensor([len(trial.is_unknown) for trial in trials])
     )
-    weights = torch.tensor(np.concatenate([_importance(trial) for trial in trials])).float()
+    weights = torch.tensor(np.concatenate(list(map(_importance, trials))) * emphasis[owners]).float()
 
     def network(seed: int) -> list[np.ndarray]:
         torch.manual_seed(seed)
@@ -192,7 +198,7 @@ def train(trials: list[Trial], decay: float = DECAY) -> dict[str, np.ndarray]:
             errors = torch.nn.functional.binary_cross_entropy_with_logits(
                 logits, targets, weights / weights.sum(), reduction="sum"
             )
-            (total := errors + decay * sum(p.square().sum() for p in shrunk)).backward()
+            (total := errors + DECAY * sum(p.square().sum() for p in shrunk)).backward()
             return total
 
         optimiser.step(loss)
