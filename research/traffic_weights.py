@@ -181,7 +181,9 @@ def _fit(trials: list[Trial], emphasis: np.ndarray) -> dict[str, np.ndarray]:
     owners = torch.arange(len(trials)).repeat_interleave(
         torch.tensor([len(trial.is_unknown) for trial in trials])
     )
-    weights = torch.tensor(np.concatenate(list(map(_importance, trials))) * emphasis[owners]).float()
+    weights = torch.tensor(
+        np.concatenate(list(map(_importance, trials))) * emphasis[owners]
+    ).float()
 
     def network(seed: int) -> list[np.ndarray]:
         torch.manual_seed(seed)

@@ -19,6 +19,7 @@ from srlood.ood.scoring.calibration import (
     precise_threshold,
     texts_needed,
 )
+from srlood.ood.scoring.metrics import wilson
 from srlood.splits import class_numbers
 from srlood.text import Label
 
@@ -131,6 +132,12 @@ def _from_labelled(
         free = ~caught_by(catch_all, verdicts.predicted)
         threshold = precise_threshold(verdicts.scores[free], is_right[free], precision)
         new = Calibration.at(threshold, known.scores)
+        answers = is_right[free & (verdicts.scores <= threshold)]
+        low, high = wilson(int(answers.sum()), len(answers))
+        message = "the precision rests on %d answers (95%% interval: %.0f to %.0f%%)"
+        log.warning(
+            message + ": label more to narrow it" * (high - low > 10), len(answers), low, high
+        )
 
     def figures(calibration: Calibration) -> dict[str, float]:
         accepted = ~_rejected(detector, calibration, verdicts)

@@ -14,7 +14,6 @@ log = logging.getLogger(__name__)
 
 USUAL_RATE = 0.05
 CHANCE = 0.1
-TEXTS_PER_KNOT = 300
 
 
 def texts_needed(reject_rate: float) -> int:
@@ -61,32 +60,16 @@ def _charged(scores: np.ndarray, caught: np.ndarray, reject_rate: float) -> np.n
 
 
 def precise_threshold(scores: np.ndarray, is_right: np.ndarray, precision: float) -> float:
-    """The highest score up to which that share of the answers is expected to be right.
-
-    The few answers near the threshold would place it by chance, so a logistic curve through all
-    of them says how likely each is to be right.
-    """
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import SplineTransformer
-
+    """The highest score up to which that share of the answers is right."""
     order = scores.argsort()
-    scores, is_right = scores[order], is_right[order]
-    chances = is_right.astype(float)
-    if is_right.any() and not is_right.all():
-        knots = 2 + min(len(scores) // TEXTS_PER_KNOT, 20)
-        bends = SplineTransformer(knots, 1, knots="quantile", include_bias=False)
-        curve = make_pipeline(bends, LogisticRegression(C=1000, max_iter=1000))
-        ranks = scores.searchsorted(scores)[:, None]
-        chances = curve.fit(ranks, is_right).predict_proba(ranks)[:, 1]
-    shares = chances.cumsum() / np.arange(1, len(scores) + 1)
-    ends = np.flatnonzero((shares >= precision) & (np.diff(scores, append=np.inf) > 0))
-    if not len(ends):
+    shares = is_right[order].cumsum() / np.arange(1, len(scores) + 1)
+    is_last_of_ties = np.diff(scores[order], append=np.inf) > 0
+    if not len(ends := np.flatnonzero((shares >= precision) & is_last_of_ties)):
         raise InputError(
-            f"no threshold gives a precision of {precision:g}: even of the surest answers, about "
-            f"{shares.max(initial=0):.0%} are right. Ask for less, or fit on more traffic"
+            f"no threshold gives a precision of {precision:g} on these texts: the best is "
+            f"{shares[is_last_of_ties].max(initial=0):.2f}. Ask for less, or label more"
         )
-    return float(scores[ends[-1] : ends[-1] + 2].mean())
+    return float(scores[order[ends[-1]]])
 
 
 @dataclass(frozen=True, repr=False)

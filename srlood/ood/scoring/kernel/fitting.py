@@ -28,6 +28,7 @@ VIEW_WEIGHTS = {"untuned": 3, "middle": 1, "tuned": 4}
 BASIS_ROWS = 256  # of a class in a cell, for its variance
 VISITING_CLASSES = 200  # outputs that a cell has, besides those of its home rows' classes
 MOST_OPENERS = 2000
+LIVE_UNKNOWN_WEIGHT = 0.35  # live unknown texts share their style with live known ones
 COMMON_NGRAM = 3  # private texts must share an n-gram for it to be kept
 STYLE_WEIGHT = 7.0
 STYLE_TEXTS = 600  # a covariance of fewer is noisy, and counts for less
@@ -125,6 +126,8 @@ def fit_views(
 
     folded, is_public = [folded[row] for row in rows], ~np.isin(rows, private)
     kernel = _remember(views, rows, folded, labels[rows], classes, is_public)
+    if (kernel.labels[~is_public] == classes).any():
+        kernel = replace(kernel, unknown_weight=LIVE_UNKNOWN_WEIGHT)
     public = compress(folded, is_public)
     openers = Counter(text.removeprefix("please ").partition(" ")[0] for text in public)
     kernel = replace(kernel, openers=[word for word, _ in openers.most_common(MOST_OPENERS)])
