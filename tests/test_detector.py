@@ -97,9 +97,10 @@ def test_calibrate_changes_verdicts_not_scores(saved, support, far):
     detector = Detector.load(saved)
     before, after = detector.predict(far), detector.calibrate(reject_rate=0.5).predict(far)
     assert before["score"].equals(after["score"]) and after["is_ood"].sum() > before["is_ood"].sum()
-    detector.calibrate([*far, *far, ""], reject_rate=0.2)
+    detector.calibrate([*far, *far, ""], reject_rate=0.2, all_known=True)
     assert detector.predict(far)["is_ood"].mean() == pytest.approx(0.2, abs=0.02)
-    assert len(detector.calibrate([*support["text"], *far[:30]]).calibration.scores) == 30
+    detector.calibrate([*support["text"], *far[:30]], all_known=True)
+    assert len(detector.calibration.scores) == 30
     with pytest.raises(InputError, match="at least 999"):
         detector.calibrate(reject_rate=0.001)
     assert detector.settings.reject_rate == 0.2

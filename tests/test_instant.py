@@ -109,7 +109,7 @@ def test_calibrate_leaves_out_texts_labelled_as_unknown(srlood, support, far, tm
     known = support[::2]
     fitted(support[1::2]).save(model := tmp_path / "model")
     pd.concat([known, pd.DataFrame({"text": far, "label": "NONE"})]).to_csv(tmp_path / "log.csv")
-    expected = Detector.load(model).calibrate(known["text"]).calibration.threshold
+    expected = Detector.load(model).calibrate(known["text"], all_known=True).calibration.threshold
     srlood("calibrate", model, tmp_path / "log.csv")
     assert Detector.load(model).calibration.threshold == pytest.approx(expected)
 

@@ -192,6 +192,9 @@ def audit(
 @app.command()
 def roles(
     file: Texts,
+    int8: Annotated[
+        bool, Option("--int8", help="About twice as fast on a CPU, after a slower start.")
+    ] = False,
     output: Output = None,
     text_column: TextColumn = "text",
     keep: Keep = None,
@@ -206,4 +209,9 @@ def roles(
 
     from srlood import RoleTagger
 
-    texts.write_results(partial(map, RoleTagger.pretrained(device=device).tag), SCHEMA, output)
+    tagger = RoleTagger.pretrained(device=device)
+    if int8:
+        from srlood.deploy.roles import in_int8
+
+        tagger = in_int8(tagger)
+    texts.write_results(partial(map, tagger.tag), SCHEMA, output)

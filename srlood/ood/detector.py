@@ -22,7 +22,7 @@ from srlood.ood.fitting import DetectorSettings, fit_detector
 from srlood.ood.logs import Log, sample_log
 from srlood.ood.model.classifier import Classifier, load_classifier
 from srlood.ood.model.inputs import Inputs, with_roles
-from srlood.ood.prediction import as_records, predict_columns, prediction_schema
+from srlood.ood.prediction import as_records, judge, predict_columns, prediction_schema
 from srlood.ood.recalibration import CalibrationSummary, recalibrated
 from srlood.ood.scoring.calibration import Calibration
 from srlood.ood.scoring.decider import Decider, ScoringSettings
@@ -124,8 +124,7 @@ class Detector:
         """A column for each of `classes`: its probability, if the text is of one of them."""
         parts = [np.empty((0, len(self.classes)))]
         for chunk in in_chunks(as_texts(texts)):
-            features = self.classifier.extract(self.inputs_of(chunk))
-            parts.append(self.decider.judge(features).probabilities)
+            parts.append(judge(self, self.inputs_of(chunk))[1].probabilities)
         index = texts.index if isinstance(texts, pd.Series) else None
         return pd.DataFrame(np.concatenate(parts), index, self.classes)
 

@@ -11,6 +11,7 @@ from srlood.errors import InputError
 from srlood.files.candidates import TableRow
 from srlood.files.header import column_name
 from srlood.files.tables import in_chunks
+from srlood.ood.scoring.kernel.near_copies import template
 from srlood.text import as_labels, as_texts, checked_column, is_blank
 
 # Texts; a pair of texts and labels; or a table with the column text, and perhaps label and sample.
@@ -24,7 +25,7 @@ MOST_CHARACTERS = 4000  # of an unlabelled text: more than an encoder reads
 
 class LogSample(NamedTuple):
     labelled: pd.DataFrame  # text, label and is_fair, of every row that has a label
-    unlabelled: pd.DataFrame  # the distinct texts of a random sample, and their count in it
+    unlabelled: pd.DataFrame  # a text of each wording in a random sample, and its count there
     rows: int  # that have a text
 
 
@@ -45,10 +46,12 @@ def sample_log(log: Log, name: str, seed: int = 0) -> LogSample:
             kept = lots <= np.partition(lots, SAMPLED_ROWS - 1)[SAMPLED_ROWS - 1]
             texts, lots = texts[kept], lots[kept]
     sample = pd.DataFrame({"text": pd.Series(texts, dtype=object), "lot": lots})
-    first_lots = sample.groupby("text")["lot"].min()
+    sample["template"] = sample["text"].map(template)
+    first_lots = sample.groupby("template")["lot"].min()
     if len(first_lots) > MOST_TEXTS:
         sample = sample[lots <= first_lots.nsmallest(MOST_TEXTS).max()]
-    unlabelled = sample.groupby("text", sort=False).size().reset_index(name="count")
+    wordings = sample.groupby("template", sort=False)["text"]
+    unlabelled = wordings.agg(text="first", count="size").reset_index(drop=True)
     table = pd.DataFrame(labelled, columns=TableRow._fields, dtype=object)
     return LogSample(table.astype({"is_fair": bool}), unlabelled, total)
 

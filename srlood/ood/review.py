@@ -13,7 +13,6 @@ from srlood.ood.logs import Log, sample_log
 from srlood.ood.model.features import Features, unit
 from srlood.ood.scoring.calibration import USUAL_RATE, texts_needed
 from srlood.ood.scoring.decider import ENOUGH_TRAFFIC
-from srlood.ood.scoring.kernel.near_copies import template
 from srlood.ood.scoring.neighbours import nearest
 from srlood.ood.scoring.scorers import Judgement
 from srlood.splits import without
@@ -57,13 +56,12 @@ def review(detector: Detector, texts: Log, count: int = 150, seed: int = 0) -> p
 
 
 def _unlabelled_wordings(detector: Detector, texts: Log, seed: int) -> pd.DataFrame:
-    """A text of each template that still lacks a label, and the template's count."""
+    """Those that still lack a label, with their counts."""
     sample = sample_log(texts, "log", seed)
     table = without(sample.unlabelled, pd.concat([detector.fitted_texts, sample.labelled]))
     if (learnt := detector.decider.learnt_traffic) and len(table):
         table = table[~learnt.find(table["text"].tolist())[1]]
-    groups = table.groupby(table["text"].map(template), sort=False)
-    return groups.agg({"text": "first", "count": "sum"}).reset_index(drop=True)
+    return table.reset_index(drop=True)
 
 
 def _fair_count(detector: Detector, rejected: np.ndarray, count: int) -> int:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from srlood.ood.model.features import Features
 from srlood.ood.scoring.held_out import CrossValidation, HeldOut, ScoringData
-from srlood.ood.scoring.kernel.near_copies import text_keys
+from srlood.ood.scoring.kernel.near_copies import template, text_keys
 from srlood.ood.scoring.kernel.ngrams import fold, look_up
 from srlood.ood.scoring.kernel.scorer import Kernel
 from srlood.ood.scoring.scorers import Stored
@@ -96,9 +96,9 @@ def link(
 
 
 def _unlabelled(traffic: Traffic) -> tuple[Features, np.ndarray]:
-    """The distinct texts, and how often each was logged."""
+    """A text of each wording, and how often each was logged."""
     rows = np.flatnonzero(traffic.labels == UNLABELLED)
-    numbers = pd.factorize(traffic.features.tidied[rows])[0]
+    numbers = pd.factorize(np.array(list(map(template, traffic.features.texts[rows])), object))[0]
     counts = np.bincount(numbers, None if traffic.counts is None else traffic.counts[rows])
     return traffic.features.take(rows[np.unique(numbers, return_index=True)[1]]), counts
 
