@@ -22,7 +22,7 @@ from srlood.ood.model.classifier import Classifier
 from srlood.ood.model.features import Features
 from srlood.ood.model.instant import instant_classifier
 from srlood.ood.model.settings import ModelSettings
-from srlood.ood.scoring.held_out import CrossValidation, ScoringData, fit_scorer
+from srlood.ood.scoring.held_out import ScoringData, fit_scorer
 from srlood.ood.scoring.kernel.scorer import Kernel
 from srlood.ood.scoring.metrics import auroc
 from srlood.ood.scoring.scorers import Examples
@@ -144,9 +144,9 @@ def _trials(
     used = np.unique(np.concatenate([part.index for pair in logs for part in pair]))
     probabilities, scores = kernel.judge(features.take(used))
     judged = Judged(features.untuned[used], probabilities.argmax(1), scores)
-    done: CrossValidation = held_out.cross_validation
     for number, (log, test) in enumerate(logs):
-        if fitted := link(kernel, data, done, held_out, judged.take(used.searchsorted(log.index))):
+        logged = judged.take(used.searchsorted(log.index))
+        if fitted := link(kernel, data, held_out, logged, log["text"].to_numpy(object)):
             test = test.assign(is_unknown=~test["label"].isin(classes))
             test = test.sample(frac=1, random_state=0).groupby("is_unknown").head(TEST_TEXTS)
             evidence = fitted.graph.evidence(judged.take(used.searchsorted(test.index)))

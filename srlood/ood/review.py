@@ -67,7 +67,7 @@ def _unlabelled_wordings(detector: Detector, texts: Log, seed: int) -> pd.DataFr
 def _fair_count(detector: Detector, rejected: np.ndarray, count: int) -> int:
     """As many as should hold enough known texts to set the threshold."""
     rate = min(detector.calibration.reject_rate, USUAL_RATE)
-    wanted = 1.2 * ENOUGH_TRAFFIC * texts_needed(rate) / max(1 - rejected.mean(), 0.01)
+    wanted = 1.5 * ENOUGH_TRAFFIC * texts_needed(rate) / max(1 - rejected.mean(), 0.01)
     fair = max(1, round(np.clip(wanted, LEAST_FAIR * count, MOST_FAIR * count)))
     if fair * (1 - rejected.mean()) < texts_needed(rate):
         log.warning("these may be too few to set the threshold by: %d would do", wanted)

@@ -1,14 +1,14 @@
 """What a fitted kernel gains from traffic: a graph, a threshold, and the log's unknown share."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
 from srlood.ood.model.features import Features
 from srlood.ood.scoring.held_out import CrossValidation, HeldOut, ScoringData
-from srlood.ood.scoring.kernel.near_copies import template, text_keys
+from srlood.ood.scoring.kernel.near_copies import table_groups, template, text_keys
 from srlood.ood.scoring.kernel.ngrams import fold, look_up
 from srlood.ood.scoring.kernel.scorer import Kernel
 from srlood.ood.scoring.scorers import Stored
@@ -44,8 +44,7 @@ class Gains(NamedTuple):
 
 
 def learn_traffic(kernel: Kernel, data: ScoringData, traffic: Traffic, held_out: HeldOut) -> Gains:
-    done = held_out.cross_validation
-    assert done is not None  # a kernel always has one
+    done = cast(CrossValidation, held_out.cross_validation)
     rows = slice(done.table_rows, None)
     labelled, labels, groups = (
         done.judged.take(rows),
@@ -58,7 +57,8 @@ def learn_traffic(kernel: Kernel, data: ScoringData, traffic: Traffic, held_out:
     probabilities, scores = kernel.judge(features)
     logged = Judged(features.untuned, probabilities.argmax(1), scores)
 
-    fitted = link(kernel, data, done, held_out, Judged.joined(labelled.take(~is_known), logged))
+    texts = np.r_[done.examples.features.tidied[rows][~is_known], features.tidied]
+    fitted = link(kernel, data, held_out, Judged.joined(labelled.take(~is_known), logged), texts)
     if fitted:
         held_out = _rescored(fitted, held_out)
         logged = logged._replace(scores=fitted.graph.rescore(logged))
@@ -80,15 +80,18 @@ def learn_traffic(kernel: Kernel, data: ScoringData, traffic: Traffic, held_out:
 
 
 def link(
-    kernel: Kernel, data: ScoringData, done: CrossValidation, held_out: HeldOut, logged: Judged
+    kernel: Kernel, data: ScoringData, held_out: HeldOut, logged: Judged, texts: np.ndarray
 ) -> FittedGraph | None:
+    """A template's fillings are one node, or they would form an island of their own."""
+    done = cast(CrossValidation, held_out.cross_validation)
+    leaders = np.unique(table_groups(texts.tolist(), logged.predicted)) if len(texts) else slice(0)
     parts = (done.examples, done.results.groups), (data.names, np.full(len(data.names.labels), -1))
     columns = [(examples.features.untuned, examples.labels, groups) for examples, groups in parts]
     vectors, labels, groups = map(np.concatenate, zip(*columns, strict=True))
     is_known = ~np.isin(labels, [UNKNOWN, *data.catch_all])
     return fit_graph(
         Labelled(vectors[is_known], labels[is_known], groups[is_known]),
-        logged,
+        logged.take(leaders),
         held_out.judged.scores[held_out.counted],
         kernel.detector_classes,
         (kernel.lowest_score, kernel.highest_score),
