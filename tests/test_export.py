@@ -52,7 +52,7 @@ def test_other_heads_export_too(fit, far, method):
 def test_every_command_opens_an_export_and_predict_needs_no_torch(
     srlood, saved, detector, far, tmp_path
 ):
-    srlood("export", saved, "--out", out := tmp_path / "export")
+    srlood("export", saved, "--fp32", "--out", out := tmp_path / "export")
     code = "import sys; sys.modules['torch'] = None; from srlood.cli import main; main()"
     lines = subprocess.check_output(
         [sys.executable, "-c", code, "predict", out, SAMPLE / "far.csv"]
@@ -60,7 +60,7 @@ def test_every_command_opens_an_export_and_predict_needs_no_torch(
     rows = pd.DataFrame(map(json.loads, lines.splitlines()))
     pd.testing.assert_frame_equal(rows, detector.predict(far), atol=1e-3)
     assert "auroc" in srlood("evaluate", out, SAMPLE / "support.csv", "--ood", SAMPLE / "far.csv")
-    srlood("calibrate", out, SAMPLE / "near.csv", "--reject-rate", 0.2)
+    srlood("calibrate", out, SAMPLE / "near.csv", "--reject-rate", 0.2, "--all-known")
     Detector.load(out).save(out)
     assert Detector.load(out).predict(NEAR)["is_ood"].mean() == pytest.approx(0.2, abs=0.015)
     assert str(ROOT).encode() not in (out / "classifier/model.onnx").read_bytes()
@@ -114,7 +114,8 @@ def test_an_int8_kernel_is_saved_and_stays_close(small, far, tmp_path):
     assert 1e-5 < np.abs(before["score"] - after["score"]).median() < 0.002 * before["score"].std()
     assert before["label"].equals(after["label"])
     code = f"import srlood, sys; srlood.Detector.load({str(tmp_path / 'export')!r}).predict(['a'])"
-    subprocess.check_call([sys.executable, "-c", code + "; sys.exit('onnx' in sys.modules)"])
+    slow_imports = "; sys.exit(any(name in sys.modules for name in ('onnx', 'torch')))"
+    subprocess.check_call([sys.executable, "-c", code + slow_imports])
 
 
 def test_int8_rows_find_the_neighbours():
@@ -168,7 +169,7 @@ def test_the_gate():
 def test_an_export_keeps_a_newer_calibration_and_no_held_out_text(fit):
     detector = fit(scorer="fused")
     assert detector.calibration.texts
-    newer = detector.calibrate(NEAR)
+    newer = detector.calibrate(NEAR, all_known=True)
     assert not newer.calibration.texts
     exported = export(newer)
     assert exported.calibration.threshold == newer.calibration.threshold

@@ -18,7 +18,7 @@ from srlood.errors import InputError
 from srlood.nn.runtime import equal_length_batches, in_threads, open_session
 from srlood.nn.words import WordPieces
 from srlood.roles.annotate import Frame
-from srlood.roles.network import RoleNetwork, TwoWayGRU, choose_frames
+from srlood.roles.network import RoleNetwork, choose_frames
 from srlood.roles.tagger import RoleTagger
 
 TOKENS_PER_BATCH = 384
@@ -73,7 +73,7 @@ class _Graph:
         wide = self.add("Gelu", self.linear(layer.intermediate.dense, states))
         return self.norm(layer.output.LayerNorm, states, self.linear(layer.output.dense, wide))
 
-    def two_way_gru(self, layer: TwoWayGRU, states: str) -> str:
+    def two_way_gru(self, layer: Any, states: str) -> str:
         def both(name: str) -> Tensor:  # torch's gates are in the order r z n, and ONNX's z r n
             gates = [getattr(way, f"{name}_l0").chunk(3) for way in (layer.ahead, layer.back)]
             return torch.stack([torch.cat([z, r, n]) for r, z, n in gates])
@@ -92,7 +92,7 @@ class _Graph:
         joined = self.add("Reshape", self.add("Transpose", passes, perm=[2, 0, 1, 3]), [0, 0, -1])
         return self.norm(layer.norm, states, joined)
 
-    def model(self, inputs: dict[str, int], output: str) -> onnx.ModelProto:
+    def model(self, inputs: dict[str, Any], output: str) -> onnx.ModelProto:
         given = [helper.make_tensor_value_info(name, kind, None) for name, kind in inputs.items()]
         result = helper.make_tensor_value_info(output, TensorProto.FLOAT, None)
         graph = helper.make_graph(self.nodes, "roles", given, [result], self.constants)
