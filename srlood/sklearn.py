@@ -83,9 +83,9 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):
             labels[known],
             ood=texts[~known],
             catch_all=False,
-            **({} if traffic is None else {"traffic": _texts(traffic, "traffic")}),
+            traffic=None if traffic is None else _texts(traffic, "traffic"),
         )
-        self.classes_ = classes[np.isin(as_labels(classes), detector.classes)]
+        self.classes_ = classes[pd.Index(as_labels(classes)).isin(detector.classes)]
         self.detector_, self.unknown_label_ = detector, unknown_label
         return self
 

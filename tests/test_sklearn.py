@@ -1,6 +1,7 @@
 """The scikit-learn wrapper: that library's own checks, its tools, and what rejection adds."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import joblib
 import numpy as np
@@ -165,6 +166,13 @@ def test_rows_with_the_unknown_label_are_examples_of_no_class(fitted, table, sup
     assert model.predict_proba(near).shape == (40, 3)
     rejected = np.mean(model.predict(near[20:]) == "none")
     assert rejected > np.mean(fitted.predict(near[20:]) == "unknown")
+
+
+def test_traffic_reaches_the_detector_through_a_pipeline(table, asked, encoder):
+    pipeline = make_pipeline(OpenSetClassifier(tune=False, encoder=encoder))
+    with patch.object(Detector, "fit", autospec=True, side_effect=Detector.fit) as fit:
+        pipeline.fit(table["text"], table["label"], opensetclassifier__traffic=pd.DataFrame(asked))
+    assert list(fit.call_args.kwargs["traffic"]) == asked
 
 
 def test_without_an_unknown_label_nothing_is_rejected(table):
