@@ -55,13 +55,12 @@ def test_tags_stay_aligned_in_every_variant(batch, method, seed):
     drawn = variants.draw(list(range(len(batch))), Random(seed))
     assert drawn[-len(batch) :] == refilled
     del drawn[-len(batch) :]
-    assert drawn[: len(batch)] == batch and len(drawn) == len(batch) * (
-        1 + len(METHODS[method].noises)
-    )
+    assert METHODS[method].swap or drawn[: len(batch)] == batch
+    assert len(drawn) == len(batch) * (1 + len(METHODS[method].noises))
     for number, variant in enumerate(drawn):
         original = batch[number % len(batch)]
         assert_well_formed(variant)
-        if number >= len(batch) and METHODS[method].swap and "," in variant.words:
+        if METHODS[method].swap and "," in variant.words:
             place = variant.words.index(",")  # it may bring one more slot of the same type
             tags = variant.tags[:place] + variant.tags[place + 1 :]
             listed = [slot for slot in slots_of(tags) if slot.start == place]

@@ -100,6 +100,7 @@ small: # the same with a small transformer, briefly, for a CPU
   train:
     backbone: compact
     epochs: 2
+    learning_rate: 2.0e-4
 
 default: # what `srlood slots fit` does, beside the same backbone trained plainly
   datasets: [snips, mit_restaurant]

@@ -43,7 +43,7 @@ def fit(
     infiller: Annotated[
         str | None, Option(help="For cmda: a BART. Default: bart-base, not adapted to tweets.")
     ] = None,
-    epochs: Annotated[int | None, Option(help="Default: 8, and up to 40 on small sets.")] = None,
+    epochs: Annotated[int | None, Option(help="Default: 5, and up to 40 on small sets.")] = None,
     batch_size: Annotated[int | None, Option(help="Default: 32.")] = None,
     seed: Seed = None,
     device: Device = "auto",

@@ -87,5 +87,9 @@ class SlotSettings(TrainConfig):
         return not self.open_types or slot_type in self.open_types
 
     def epochs_for(self, texts: int) -> int:
-        """Eight passes, or more where a small set would get too few steps from eight."""
-        return self.epochs or min(max(8, -(-1000 * self.batch_size // texts)), 40)
+        """Five passes over a large set, and more over a smaller one: 30 over 350 sentences."""
+        return self.epochs or min(max(5, round(560 / texts**0.5)), 40)
+
+    def rate_for(self, width: int) -> float:
+        """Half as much again as a detector's, which makes up for the few passes."""
+        return self.learning_rate or 1.5 * super().rate_for(width)

@@ -41,7 +41,7 @@ MAX_TYPES = 300  # decoding grows as its square
 ENOUGH_PER_TYPE = 5
 
 Rows = Iterable[Iterable[str]]  # a list for each sentence
-Spans = Iterable[Iterable[Mapping[str, Any]]]  # for each text, dicts of type, start and end
+Spans = Iterable[Iterable[Mapping[str, Any]] | None]  # for each text, dicts of type, start and end
 
 
 class SlotTagger:

@@ -128,14 +128,18 @@ class Variants:
         self.marks = sorted(filter(is_mark, {word for words, _ in sentences for word in words}))
 
     def draw(self, rows: list[int], rng: Random) -> list[Sentence]:
-        """The originals, then each word-level variant of them, then the slot-level one."""
-        batch = [self.sentences[row] for row in rows]
+        """The well-spelt versions, then each word-level variant, then the slot-level one."""
+        batch = [self._version(row, rng) for row in rows]
         for kind in self.method.noises:
-            batch += [self._misspelt(self.sentences[row], kind, rng) for row in rows]
+            batch += [self._misspelt(self._version(row, rng), kind, rng) for row in rows]
         return batch + ([self.refilled[row] for row in rows] if self.refilled else [])
 
+    def _version(self, row: int, rng: Random) -> Sentence:
+        sentence = self.sentences[row]
+        return self._punctuated(self._swapped(sentence, rng), rng) if self.method.swap else sentence
+
     def _misspelt(self, sentence: Sentence, kind: str, rng: Random) -> Sentence:
-        words, tags = self._swapped(sentence, rng) if self.method.swap else sentence
+        words, tags = sentence
         if kind == "synthetic":
             return Sentence(synthetic(words, self.alphabet, rng), tags)
         rates = self.settings.word_rate, self.settings.character_rate
@@ -145,7 +149,7 @@ class Variants:
         for slot in reversed(slots_of(sentence.tags)):
             if rng.random() < self.settings.swap_rate:
                 sentence = sentence.refilled(slot, rng.choice(self.values[slot.type]))
-        return self._punctuated(sentence, rng)
+        return sentence
 
     def _punctuated(self, sentence: Sentence, rng: Random) -> Sentence:
         """Training texts are mostly tidier than real ones, and many have no comma at all."""
