@@ -23,6 +23,7 @@ SPARE_NEIGHBOURS = 15  # to make up for those in a held-out fold
 NEAR, MIDDLE, FAR = 0.6, 0.85, 0.95  # the chance that a random walk goes on
 SCORE_RANGE = -3, 4  # in standard deviations, so that one text can't mark its neighbourhood
 TRUSTED_TEXTS = 10  # with fewer logged texts that look known to a class, the log counts for less
+CLUSTER_SIZE, CLUSTERINGS = 25, 6
 ROWS_AT_ONCE = 512
 
 
@@ -38,13 +39,15 @@ class Links:
 
     walk: sparse.csr_array
     class_walk: sparse.csr_array  # which ends where it would enter another class
+    clusterings: list[np.ndarray]
     classes: np.ndarray
     class_count: int
     likeness: np.ndarray  # 1 on average for known texts, and near 0 for unknown ones
     fixed: np.ndarray  # (nodes, 3): the log's scores diffused near and further, and the spacing
 
     def diffused(self, is_labelled: np.ndarray) -> Diffused:
-        """Each node's label mass (of its class, of any, and from afar), and the first smoothed."""
+        """Each node's label mass (of its class, of any, and from afar), the first one smoothed,
+        the labelled share of its clusters, and `fixed`."""
         labelled, alike = (
             np.bincount(self.classes, weights, self.class_count)
             for weights in (is_labelled, self.likeness)
@@ -56,8 +59,12 @@ class Links:
         walks = (self.class_walk, MIDDLE), (self.walk, MIDDLE), (self.walk, FAR)
         masses = [walk @ diffuse(walk, sources, reach) for walk, reach in walks]
         smoothed = diffuse(self.walk, np.log(masses[0] + TrafficGraph.mass_floor), MIDDLE)
-        nodes = np.column_stack([*masses, smoothed, self.fixed]).astype(np.float32)
-        return Diffused(nodes, np.log(shares / overall))
+        clustered = [
+            np.log((np.bincount(c, is_labelled) + 0.3) / (overall * np.bincount(c) + 0.3))[c]
+            for c in self.clusterings
+        ]
+        nodes = np.column_stack([*masses, smoothed, np.mean(clustered, 0), self.fixed])
+        return Diffused(nodes.astype(np.float32), np.log(shares / overall))
 
 
 class FittedGraph(NamedTuple):
@@ -131,7 +138,8 @@ def fit_graph(
     mean, deviation = float(spacing[: len(sample)].mean()), float(spacing[: len(sample)].std())
     deviation = max(deviation, 0.1)  # of a handful of nodes, it may be next to nothing
     standard = ((log.scores - known_scores.mean()) / known_scores.std()).clip(*SCORE_RANGE)
-    links = _links(rows, cosines, classes, class_count, standard, (spacing - mean) / deviation)
+    spacing = (spacing - mean) / deviation
+    links = _links(rows, cosines, _clusterings(points), classes, class_count, standard, spacing)
     nodes, densities = links.diffused(np.arange(len(points)) < len(sample))
     graph = replace(
         graph, node_evidence=nodes, class_densities=densities, distance_scale=[mean, deviation]
@@ -158,6 +166,7 @@ def diffuse(walk: sparse.csr_array, values: np.ndarray, reach: float) -> np.ndar
 def _links(
     rows: np.ndarray,
     cosines: np.ndarray,
+    clusterings: list[np.ndarray],
     classes: np.ndarray,
     class_count: int,
     log_scores: np.ndarray,
@@ -183,7 +192,20 @@ def _links(
         for reach in (NEAR, MIDDLE)
     ]
     likeness = 2 / (1 + np.exp(2 * scores))
-    return Links(walk, class_walk, classes, class_count, likeness, np.c_[*means, spacing])
+    return Links(
+        walk, class_walk, clusterings, classes, class_count, likeness, np.c_[*means, spacing]
+    )
+
+
+def _clusterings(points: np.ndarray) -> list[np.ndarray]:
+    """Several rough ones. A walk leaks between twin classes, where a cluster has an edge."""
+    from sklearn.cluster import KMeans
+
+    count = max(3, len(points) // CLUSTER_SIZE)
+    return [
+        KMeans(count, init="random", n_init=1, max_iter=6, random_state=seed).fit_predict(points)
+        for seed in range(CLUSTERINGS)
+    ]
 
 
 def _principal_components(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -22,7 +22,7 @@ MASSES = 3  # the first columns of `Diffused.nodes`, which are read on a log sca
 class Diffused(NamedTuple):
     """All that depends on which texts have labels."""
 
-    nodes: np.ndarray  # (nodes, 7): see `fitting.Links.diffused`
+    nodes: np.ndarray  # (nodes, 8): see `fitting.Links.diffused`
     class_densities: np.ndarray  # the log of a class's labelled share, against that of all
 
 
@@ -66,7 +66,7 @@ class TrafficGraph(Stored):
         return self.evidence_among(texts, found, Diffused(self.node_evidence, self.class_densities))
 
     def evidence_among(self, texts: Judged, found: Neighbours, diffused: Diffused) -> np.ndarray:
-        """(texts, 12), from one more neighbour than it uses."""
+        """(texts, 13), from one more neighbour than it uses."""
         # A text that is itself a node mustn't be its own witness.
         is_node = found.cosines[:, :1] > self.copy_cosine
         rows, cosines = (np.where(is_node, side[:, 1:], side[:, :-1]) for side in found)
