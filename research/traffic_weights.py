@@ -167,9 +167,9 @@ def simulate() -> Iterator[Trial]:
 
 
 def train(trials: list[Trial]) -> dict[str, np.ndarray]:
-    """A log mustn't hurt, so the trials that a first fit harms count double in the second."""
+    """A log mustn't hurt, so the trials that a first fit harms count fourfold in the second."""
     is_harmed = np.array(gains(trials, _fit(trials, np.ones(len(trials))))) < 0
-    return _fit(trials, 1 + is_harmed)
+    return _fit(trials, 1 + 3 * is_harmed)
 
 
 def _fit(trials: list[Trial], emphasis: np.ndarray) -> dict[str, np.ndarray]:
