@@ -46,17 +46,9 @@ class EncodedPool:
         names = class_names(classes)
         labels = np.where(log["is_labelled"], class_numbers(log["label"], classes), UNLABELLED)
         traffic = Traffic(self.features(log), labels, is_fair=np.ones(len(log), bool))
-        data = ScoringData(
-            training,
-            validation=training.take(slice(0)),
-            names=Examples(
-                self.classifier.features_of(names), class_numbers(names["label"], classes)
-            ),
-            unknown=self.features(table[:0]),
-            catch_all=[],
-            validation_is_given=False,
-            traffic=traffic if len(log) else None,
-        )
+        named = Examples(self.classifier.features_of(names), class_numbers(names["label"], classes))
+        traffic = Traffic(self.features(log), labels, np.ones(len(log), bool), np.ones(len(log)))
+        data = ScoringData.of(training, named, traffic if len(log) else None)
         decider = Decider.fit(data, settings)[0]
         judgement = decider.judge(self.features(test))
         columns = {

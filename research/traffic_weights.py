@@ -2,7 +2,7 @@
 
 python -m research.traffic_weights
 
-It reads the training splits of four corpora, and powerplay11. No other test text is read.
+It reads no test text but those of powerplay11, which is there for choosing settings.
 """
 
 import json
@@ -27,8 +27,8 @@ from srlood.ood.scoring.kernel.scorer import Kernel
 from srlood.ood.scoring.metrics import auroc
 from srlood.ood.scoring.scorers import Examples
 from srlood.ood.scoring.traffic import Judged
-from srlood.ood.scoring.traffic.fitting import WEIGHTS
-from srlood.ood.scoring.traffic.learning import link
+from srlood.ood.scoring.traffic.diffusion import WEIGHTS
+from srlood.ood.scoring.traffic.fitting import fit_graph_of
 from srlood.splits import class_numbers, classes_of
 
 TABLES = {"banking50": 24, "clinc150": 24, "snips": 5, "trec": 4, "powerplay11": 8}
@@ -138,15 +138,14 @@ def _trials(
     names = class_names(classes)
     training = Examples(features.take(table.index), class_numbers(table["label"], classes))
     named = Examples(classifier.features_of(names), class_numbers(names["label"], classes))
-    nothing = training.take(slice(0))
-    data = ScoringData(training, nothing, named, nothing.features, [], False)
+    data = ScoringData.of(training, named)
     kernel, held_out = cast(tuple[Kernel, Any], fit_scorer(Kernel, data, Kernel))
     used = np.unique(np.concatenate([part.index for pair in logs for part in pair]))
     probabilities, scores = kernel.judge(features.take(used))
     judged = Judged(features.untuned[used], probabilities.argmax(1), scores)
     for number, (log, test) in enumerate(logs):
         logged = judged.take(used.searchsorted(log.index))
-        if fitted := link(kernel, data, held_out, logged, log["text"].to_numpy(object)):
+        if fitted := fit_graph_of(kernel, data, held_out, logged, log["text"].to_numpy(object)):
             test = test.assign(is_unknown=~test["label"].isin(classes))
             test = test.sample(frac=1, random_state=0).groupby("is_unknown").head(TEST_TEXTS)
             evidence = fitted.graph.evidence(judged.take(used.searchsorted(test.index)))

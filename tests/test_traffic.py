@@ -22,7 +22,7 @@ from srlood.ood.scoring.decider import Decider, ScoringSettings
 from srlood.ood.scoring.held_out import ScoringData
 from srlood.ood.scoring.scorers import Examples
 from srlood.ood.scoring.traffic import UNLABELLED, Traffic
-from srlood.ood.scoring.traffic.fitting import diffuse, excess_share
+from srlood.ood.scoring.traffic.diffusion import diffuse, excess_share
 
 SECRET = "Zygmunt Quixby here, card 4929381776, my llama ate the invoice"
 
@@ -45,12 +45,11 @@ class World:
         return Examples(Features(texts, texts, unread, none, none, none, points, points), labels)
 
     def fit(self, table, log=None):
-        nothing, traffic = table.take(slice(0)), None
+        traffic = None
         if log:
-            count = len(log.labels)
-            traffic = Traffic(log.features, np.full(count, UNLABELLED), np.ones(count, bool))
-        data = ScoringData(table, nothing, nothing, nothing.features, [], False, traffic)
-        return Decider.fit(data, ScoringSettings())
+            ones = np.ones(len(log.labels), int)
+            traffic = Traffic(log.features, UNLABELLED * ones, ones > 0, ones)
+        return Decider.fit(ScoringData.of(table, traffic=traffic), ScoringSettings())
 
 
 @pytest.mark.parametrize(
@@ -274,3 +273,35 @@ def test_a_log_removes_most_errors_on_banking():
     )
     before, after = (d.evaluate(test["text"], test["label"]) for d in (plain, learnt))
     assert 100 - after["auroc"] < 0.4 * (100 - before["auroc"])
+
+
+def test_validation_texts_are_never_learnt_as_traffic(table, support):
+    held_out = support[1::3]
+    options = {"validation": (held_out["text"], held_out["label"])}
+    alone, both = (
+        Detector().fit(table["text"], table["label"], traffic=traffic, **options)
+        for traffic in (None, held_out.assign(sample="chosen"))
+    )
+    assert both.calibration.threshold == alone.calibration.threshold
+
+
+def test_chosen_rows_and_copies_of_the_table_never_set_the_threshold(table, plain, traffic):
+    log = pd.concat([traffic[:100].assign(sample="chosen"), table, *[table[:1]] * 50])
+    detector = Detector().fit(table["text"], table["label"], traffic=log)
+    assert detector.summary.texts == len(table) and detector.summary.traffic.fair_known == 0
+    assert len(detector.calibration.scores) == len(plain.calibration.scores)
+
+
+def test_traffic_can_set_a_rate_that_the_table_cannot(table, plain, traffic):
+    detector = Detector(reject_rate=0.005).fit(table["text"], table["label"], traffic=traffic)
+    assert detector.summary.traffic.sets_threshold
+    with pytest.raises(InputError, match="too few to check these against"):
+        copy(plain).calibrate(traffic["text"], reject_rate=0.005)
+
+
+def test_learnt_traffic_is_flagged_by_evaluate_and_a_precision_is_not_kept(learnt, traffic):
+    rows = traffic[:150]
+    assert "flatters" in learnt.evaluate(rows["text"], rows["label"]).caveat
+    assert copy(learnt).calibrate(rows, precision=0.9).settings.reject_rate == 0.05
+    with pytest.raises(InputError, match="'trak_order'"):
+        copy(learnt).calibrate(rows.replace("track_order", "trak_order"), precision=0.9)

@@ -52,6 +52,8 @@ def fit(
         list[Path] | None,
         Option(help="A log of users' texts, whose rows need no labels. Repeatable."),
     ] = None,
+    traffic_text_column: Annotated[str | None, Option(help="Default: as the table's.")] = None,
+    traffic_label_column: Annotated[str | None, Option(help="Default: as the table's.")] = None,
     slots: Annotated[bool, Option(help="Whether to learn the slots that the texts mark.")] = True,
     ood: OodFiles = None,
     ood_label: OodLabel = None,
@@ -89,9 +91,11 @@ def fit(
     examples = read_all_examples(train, text_column, label_column)
     unknown = texts_in(ood, text_column)
     held_out = read_examples(validation, text_column, label_column)[:2] if validation else None
-    logs = [
-        read_traffic(file, text_column, label_column, need_labels=False) for file in traffic or ()
-    ]
+    if traffic and len(train) > 1:  # as `--traffic logs/*.csv` gives
+        names = ", ".join(map(str, train))
+        typer.echo(f"training texts, which are stored: {names}. Each log needs --traffic", err=True)
+    columns = traffic_text_column or text_column, traffic_label_column or label_column
+    logs = [read_traffic(file, *columns, need_labels=False) for file in traffic or ()]
 
     from srlood import Detector
 

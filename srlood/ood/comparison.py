@@ -158,7 +158,6 @@ class Comparer:
         unknown = [d.classes[number] for d in (old, new) for number in d.decider.catch_all]
         self._unknown = {_key(n) for n in as_labels([*unknown, ood_label]) if n is not None}
         self._classes = set(map(_key, old.classes + new.classes)) - self._unknown
-        self._fitted = {duplicate_key(text) for d in (old, new) for text in d.fitted_texts["text"]}
         self._counted: set[int] = set()
         self._texts, self._strangers = 0, 0
         self._strange_labels: dict[Label, None] = {}
@@ -185,10 +184,8 @@ class Comparer:
         """For labelled rows: whether either detector had the text in its table or with a label."""
         labelled = np.array([row.label is not None for row in rows])
         texts, learnt = [row.text for row in compress(rows, labelled)], np.zeros(len(rows), bool)
-        learnt[labelled] = [duplicate_key(text) in self._fitted for text in texts]
         for detector in self.detectors:
-            if texts and (traffic := detector.decider.learnt_traffic):
-                learnt[labelled] |= traffic.find(texts)[1]
+            learnt[labelled] |= detector.has_learnt(texts)
         return learnt
 
     def _add(self, row: TableRow, is_learnt: bool, old: Any, new: Any) -> dict[str, Any] | None:

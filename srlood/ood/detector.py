@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from srlood.bio import checked_examples
 from srlood.errors import InputError
 from srlood.files.output import collected
 from srlood.files.tables import in_chunks
@@ -36,7 +37,7 @@ from srlood.splits import (
     distinct,
     without,
 )
-from srlood.text import Label, as_labels, as_texts, is_blank
+from srlood.text import Label, as_labels, as_texts, checked_column, duplicate_key, is_blank
 
 log = logging.getLogger(__name__)
 
@@ -77,24 +78,16 @@ class Detector:
         """
         texts, names = as_texts(texts), as_labels(labels)
         data = fit_data(texts, names, validation, ood, ood_label, catch_all, traffic)
-        warn_of_conflicts(data.table)
-        tagger = None if slots is None else self._fit_tagger(texts, names, slots, synonyms)
-        fitted = fit_detector(data, self.settings, self.roles.parse)
+        warn_of_conflicts(data)
+        slots = None if slots is None else _checked_slots(texts, slots)
+        fitted, tagger = fit_detector(data, self.settings, self.roles.parse), None
+        if slots is not None:
+            shared = self.settings.model_dump(include={"encoder", "device", "seed"})
+            tagger = SlotTagger(**shared).fit_texts(texts, slots, names, synonyms)
         self._fitted, self._explainer = (fitted.classifier, fitted.decider), None
         self.tagger, self.summary = tagger, FitSummary.of(fitted, data)
         log.info("%s", self.summary)
         return self
-
-    def _fit_tagger(
-        self, texts: list[str], labels: list[Any], slots: Spans, synonyms: Mapping[str, str] | None
-    ) -> SlotTagger:
-        if not (find_spec("torch") and find_spec("transformers")):
-            raise InputError(
-                "these texts mark slots, and learning them needs the extra: pip install "
-                "'.[train]'. To learn only their labels, give --no-slots"
-            )
-        shared = self.settings.model_dump(include={"encoder", "device", "seed"})
-        return SlotTagger(**shared).fit_texts(texts, slots, labels, synonyms)
 
     def predict(
         self, texts: Iterable[str], explain: bool = False, top_k: int | None = None
@@ -176,8 +169,8 @@ class Detector:
         Unlabelled texts may only make it stricter, unless they are `all_known`. Labelled ones can
         instead set it so that the share `precision` of accepted answers is right.
         """
-        if precision is not None and reject_rate is not None:
-            raise InputError("give a reject rate or a precision, not both")
+        if precision is not None and (reject_rate is not None or all_known):
+            raise InputError("a precision goes with neither a reject rate nor --all-known")
         if precision is not None and not 0 < precision < 1:
             raise InputError(f"the precision must be over 0 and less than 1, not {precision:g}")
         rate = self.calibration.reject_rate if reject_rate is None else reject_rate
@@ -187,7 +180,8 @@ class Detector:
         calibration, self.summary = recalibrated(
             self, sample, rate, precision, ood_label, all_known
         )
-        self.settings = self.settings.model_copy(update={"reject_rate": calibration.reject_rate})
+        if precision is None:
+            self.settings = self.settings.model_copy(update={"reject_rate": rate})
         self._fitted = self.classifier, replace(self.decider, calibration=calibration)
         return self
 
@@ -197,6 +191,12 @@ class Detector:
         fresh = without(table.iloc[distinct(table)], self.fitted_texts)["text"].tolist()
         tidied = map(self.classifier.tidied, (fresh, self.fitted_texts["text"].tolist()))
         return [fresh[row] for row in new_wordings(*tidied)]
+
+    def has_learnt(self, texts: Sequence[str]) -> np.ndarray:
+        """For each text, whether it was in the table or in the labelled traffic."""
+        found = np.array([duplicate_key(text) in self.decider.text_keys for text in texts], bool)
+        traffic = self.decider.learnt_traffic
+        return found | traffic.find(list(texts))[1] if traffic else found
 
     @property
     def classes(self) -> list[Label]:
@@ -274,3 +274,14 @@ class Detector:
         if self._fitted is None:
             raise InputError("this detector isn't fitted: call fit, or use Detector.load")
         return self._fitted
+
+
+def _checked_slots(texts: list[str], slots: Spans) -> Spans:
+    """Before any training."""
+    if not (find_spec("torch") and find_spec("transformers")):
+        raise InputError(
+            "these texts mark slots, and learning them needs the extra: pip install '.[train]'. "
+            "To learn only their labels, give --no-slots"
+        )
+    checked_examples(texts, slots := list(checked_column(slots, "slots")), "training")
+    return slots

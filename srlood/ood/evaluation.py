@@ -15,7 +15,7 @@ from srlood.evaluation import Evaluation
 from srlood.ood.fit_data import filled_texts, is_catch_all_name, is_marked
 from srlood.ood.scoring import metrics
 from srlood.slots.evaluation import slot_counts
-from srlood.splits import class_numbers, labelled_table, without
+from srlood.splits import class_numbers, labelled_table
 from srlood.text import Label, as_labels, as_texts, is_blank
 
 if TYPE_CHECKING:
@@ -130,7 +130,7 @@ def evaluate_detector(
         for metric in (metrics.auroc, metrics.aupr, metrics.far95, metrics.frr95):
             figures[metric.__name__] = _estimate(metric, known["score"], unknown["score"])
     calibration = detector.calibration
-    seen = (len(t) - len(without(t, detector.fitted_texts)) for t in (known, unknown))
+    seen = (int(detector.has_learnt(t["text"].tolist()).sum()) for t in (known, unknown))
     return DetectorEvaluation(
         figures, known, unknown, calibration.reject_rate, calibration.threshold, *seen
     )

@@ -9,6 +9,7 @@ import pandas as pd
 
 from srlood.errors import InputError
 from srlood.ood.logs import LogSample, sample_log
+from srlood.ood.scoring.kernel.near_copies import template
 from srlood.ood.scoring.traffic import UNLABELLED
 from srlood.splits import class_numbers, classes_of, labelled_table, without
 from srlood.text import (
@@ -85,38 +86,54 @@ def fit_data(
         log.warning("left out %d unknown examples that the table has under a known label", copies)
     _warn_of_small_classes(table)
     found = _catch_all_classes(table) if catch_all else []
-    numbered = sample and _numbered(sample, classes, ood_label, catch_all)
+    numbered = sample and _numbered(sample, classes, ood_label, given)
     return FitData(table.reset_index(drop=True), given, examples, found, numbered)
 
 
 def _numbered(
-    sample: LogSample, classes: list[Label], ood_label: Label | None, catch_all: bool
+    sample: LogSample,
+    classes: list[Label],
+    ood_label: Label | None,
+    validation: pd.DataFrame | None,
 ) -> NumberedLog | None:
     labelled, unlabelled = sample.labelled, sample.unlabelled
-    numbers = class_numbers(labelled["label"], classes)
-    is_unknown = labelled["label"].map(is_catch_all_name).to_numpy(bool) & catch_all
-    if ood_label is not None:
-        is_unknown |= is_marked(labelled, ood_label)
-    if len(strangers := labelled["label"][(numbers < 0) & ~is_unknown]):
-        raise InputError(
-            f"the traffic has labels that are no class of the table: {_some(strangers)}. Correct "
-            "a mistyped one, put a new class's texts in the table, and label a text of no class "
-            f"{UNKNOWN_LABEL!r} or name its label with --ood-label"
-        )
+    if validation is not None:
+        is_held_out = labelled["text"].map(template).isin(validation["text"].map(template))
+        if is_held_out.any():
+            log.warning("traffic: left out %d copies of validation texts", is_held_out.sum())
+        labelled = labelled[~is_held_out]
+    check_traffic_labels(labelled, classes, ood_label)
     if not (len(labelled) or len(unlabelled)):
         log.warning("the traffic has no texts")
         return None
+    labelled = labelled.assign(number=class_numbers(labelled["label"], classes))
     parts = [
-        labelled.assign(number=numbers, count=1),
+        labelled.groupby(["text", "number", "is_fair"], sort=False)
+        .size()
+        .reset_index(name="count"),
         unlabelled.assign(number=UNLABELLED, is_fair=True),
     ]
     rows = pd.concat([part for part in parts if len(part)], ignore_index=True)
     return NumberedLog(rows[["text", "number", "is_fair", "count"]], sample.rows)
 
 
-def _some(labels: pd.Series) -> str:
-    counts = labels.value_counts()
-    named = [f"{label!r} ({count})" for label, count in counts[:SHOWN].items()]
+def check_traffic_labels(rows: pd.DataFrame, classes: list[Label], ood_label: Label | None) -> None:
+    """A mistyped label mustn't pass for that of an unknown text."""
+    is_meant = class_numbers(rows["label"], classes) >= 0
+    is_meant |= rows["label"].map(is_catch_all_name).to_numpy(bool)
+    if ood_label is not None:
+        is_meant |= is_marked(rows, ood_label)
+    if not is_meant.all():
+        strangers = _some(rows["label"][~is_meant].value_counts())
+        raise InputError(
+            f"the traffic has labels that are no class of the table: {strangers}. Correct a "
+            "mistyped one, put a new class's texts in the table, and label a text of no class "
+            f"{UNKNOWN_LABEL!r} or name its label with --ood-label"
+        )
+
+
+def _some(counts: pd.Series) -> str:
+    named = [f"{label!r} ({count})" for label, count in counts.head(SHOWN).items()]
     return ", ".join(named + [f"and {len(counts) - SHOWN} more"] * (len(counts) > SHOWN))
 
 
@@ -141,15 +158,19 @@ def _warn_of_small_classes(table: pd.DataFrame) -> None:
         message = (
             "%d classes have under %d texts, and may be mistyped. They will often be missed: %s"
         )
-        named = [f"{label!r} ({size})" for label, size in small.nsmallest(SHOWN).items()]
-        named += [f"and {len(small) - SHOWN} more"] * (len(small) > SHOWN)
-        log.warning(message, len(small), ENOUGH_PER_CLASS, ", ".join(named))
+        log.warning(message, len(small), ENOUGH_PER_CLASS, _some(small.sort_values(kind="stable")))
 
 
-def warn_of_conflicts(table: pd.DataFrame) -> None:
+def warn_of_conflicts(data: FitData) -> None:
+    table = data.table
+    if data.traffic:
+        rows = data.traffic.rows.query("number != @UNLABELLED")
+        names = [*classes_of(table), UNKNOWN_LABEL]
+        labels = pd.Series([names[number] for number in rows["number"]], rows.index, object)
+        table = pd.concat([table, rows[["text"]].assign(label=labels)], ignore_index=True)
     if found := conflicts(table):
         named = (f"{quoted(c.text)} ({', '.join(map(repr, c.labels))})" for c in found[:SHOWN])
-        message = "%d texts stand under more than one label, which `srlood audit` lists: %s"
+        message = "%d texts stand under more than one label (`srlood audit` lists a table's): %s"
         log.warning(message, len(found), "; ".join(named))
 
 

@@ -110,7 +110,7 @@ def fit_instant(data: FitData, settings: DetectorSettings) -> Fitted:
     if data.validation is not None:
         split = split_validation(data.table, data.validation, settings.seed)
     calibrating = split.training if data.validation is None else split.validation
-    reachable_rate(settings.reject_rate, len(distinct(calibrating)))  # fail before the work
+    _check_rate(settings, len(distinct(calibrating)), data)
     classifier = instant_classifier(data.table, settings.for_model())
     return _fit_decider(classifier, split, data, settings)
 
@@ -121,7 +121,7 @@ def _fit_tuned(data: FitData, settings: DetectorSettings, parse: Parser) -> Fitt
     else:
         split = split_validation(data.table, data.validation, settings.seed)
     calibrating = len(distinct(split.validation)) // (1 + settings.kind.fits_on_validation)
-    reachable_rate(settings.reject_rate, calibrating)  # fail now, not after training
+    _check_rate(settings, calibrating, data)
     with extra_needed("train"):
         from srlood.ood.model.train import train_classifier
 
@@ -130,6 +130,12 @@ def _fit_tuned(data: FitData, settings: DetectorSettings, parse: Parser) -> Fitt
         tokenizer = classifier_tokenizer(settings)
         split = TrainingData(*(with_roles(table, tokenizer, parse) for table in split))
     return _fit_decider(train_classifier(split, settings.for_model()), split, data, settings)
+
+
+def _check_rate(settings: DetectorSettings, calibrating: int, data: FitData) -> None:
+    """So that it fails before the work."""
+    fair = len(data.traffic.rows.query("is_fair and number >= 0")) if data.traffic else 0
+    reachable_rate(settings.reject_rate, max(calibrating, fair))
 
 
 def _hold_out_near_copies(table: pd.DataFrame, settings: DetectorSettings) -> TrainingData:

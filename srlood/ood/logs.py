@@ -40,7 +40,7 @@ def sample_log(log: Log, name: str, seed: int = 0) -> LogSample:
         labelled += [row for row in chunk if row.label is not None]
         if len(labelled) > MOST_LABELLED:
             raise InputError(f"the {name} has over {MOST_LABELLED:,} labelled rows: take a sample")
-        fresh = [row.text[:MOST_CHARACTERS] for row in chunk if row.label is None]
+        fresh = [row.text[:MOST_CHARACTERS] for row in chunk if row.label is None and row.is_fair]
         texts, lots = np.r_[texts, np.array(fresh, object)], np.r_[lots, rng.random(len(fresh))]
         if len(lots) > SAMPLED_ROWS:
             kept = lots <= np.partition(lots, SAMPLED_ROWS - 1)[SAMPLED_ROWS - 1]

@@ -11,6 +11,7 @@ import pandas as pd
 
 from srlood.errors import InputError
 from srlood.ood.evaluation import true_classes
+from srlood.ood.fit_data import check_traffic_labels
 from srlood.ood.logs import SAMPLED_ROWS, LogSample
 from srlood.ood.scoring.calibration import (
     Calibration,
@@ -67,8 +68,10 @@ def recalibrated(
         raise InputError("a precision needs labelled traffic: give a FILE with a column of labels")
     if sample is None:
         new = Calibration.of(old.scores, rate, old.texts)
-    elif all_known and len(sample.unlabelled) or sample.labelled.empty:
+    elif sample.labelled.empty:
         new, figures = _from_unlabelled(detector, sample.unlabelled["text"], rate, all_known)
+    elif all_known and len(sample.unlabelled):
+        raise InputError("--all-known is for a file without labels, and this one has some")
     else:
         new, figures = _from_labelled(detector, sample.labelled, rate, precision, ood_label)
     return new, CalibrationSummary(100 * new.reject_rate, len(new.scores), figures)
@@ -82,18 +85,20 @@ def _from_unlabelled(
     check_reachable(rate, len(usable))
     verdicts, decider = _held_out(detector, usable), detector.decider
     new, old = Calibration.on(*verdicts, decider.catch_all, rate), decider.calibration
-    if can_keep := len(old.scores) >= texts_needed(rate):
-        old = replace(old, reject_rate=rate)
-    share, expected = old.rejects(verdicts.scores).mean(), old.reject_rate
-    noise = 2 * math.sqrt(expected * (1 - expected) * (1 / len(usable) + 1 / len(old.scores)))
-    if not all_known and share > expected + max(USUAL_DRIFT, noise):
+    old, doubt = replace(old, reject_rate=rate), ""
+    share = old.rejects(verdicts.scores).mean()
+    noise = 2 * math.sqrt(rate * (1 - rate) * (1 / len(usable) + 1 / len(old.scores)))
+    if len(old.scores) < texts_needed(rate):
+        doubt = f"the earlier texts are too few to check these against at a rate of {rate:g}"
+    elif share > rate + max(USUAL_DRIFT, noise):
+        doubt = f"{share:.0%} of these texts are rejected, where {100 * rate:g}% should be"
+    if doubt and not all_known:
         raise InputError(
-            f"{share:.0%} of these texts are rejected, where {expected:.0%} of known ones should "
-            "be. Some may be of no known class, and a threshold set by them would let unknown "
-            "texts through, so nothing was changed. Label some (`srlood review` picks them), or "
-            "give --all-known (all_known=True) if every one is of a known class"
+            f"{doubt}. Some may be of no known class, and a threshold set by them would let "
+            "unknown texts through, so nothing was changed. Label some (`srlood review` picks "
+            "them), or give --all-known (all_known=True) if every one is of a known class"
         )
-    if not all_known and can_keep and new.threshold > old.threshold:
+    if not all_known and new.threshold > old.threshold:
         log.warning(
             "the earlier texts still set the threshold: they agree with these, and unlabelled "
             "texts may only make it stricter (--all-known trusts them)"
@@ -115,6 +120,8 @@ def _from_labelled(
     if not is_fair.any():
         raise InputError("no labelled text was drawn at random: label those marked `random` too")
     table = labelled[is_fair].sample(min(is_fair.sum(), SAMPLED_ROWS), random_state=0).sort_index()
+    if precision is not None:
+        check_traffic_labels(table, detector.classes, ood_label)
     truth = true_classes(detector, table, ood_label)
     is_known, verdicts = truth >= 0, _held_out(detector, table["text"].tolist())
     texts = table["text"].where(is_known)

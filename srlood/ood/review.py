@@ -20,7 +20,7 @@ from srlood.text import label_key
 
 log = logging.getLogger(__name__)
 
-MOST_REVIEWED = 10_000
+MOST_REVIEWED = 2000
 LEAST_FAIR, MOST_FAIR = 1 / 3, 3 / 4  # of a review
 NEIGHBOURS = 30  # that a label teaches something about
 
@@ -58,10 +58,8 @@ def review(detector: Detector, texts: Log, count: int = 150, seed: int = 0) -> p
 def _unlabelled_wordings(detector: Detector, texts: Log, seed: int) -> pd.DataFrame:
     """Those that still lack a label, with their counts."""
     sample = sample_log(texts, "log", seed)
-    table = without(sample.unlabelled, pd.concat([detector.fitted_texts, sample.labelled]))
-    if (learnt := detector.decider.learnt_traffic) and len(table):
-        table = table[~learnt.find(table["text"].tolist())[1]]
-    return table.reset_index(drop=True)
+    table = without(sample.unlabelled, sample.labelled)
+    return table[~detector.has_learnt(table["text"].tolist())].reset_index(drop=True)
 
 
 def _fair_count(detector: Detector, rejected: np.ndarray, count: int) -> int:

@@ -18,25 +18,21 @@ class TrafficSummary(NamedTuple):
     rows: int
     labelled: int
     unlabelled: int  # the distinct texts that were read; 0 if they were too few to learn from
-    unknown_share: float
+    unknown_share: float | None  # None if there is too little to judge by
     share_is_labelled: bool  # or else it is estimated from the scores
     fair_known: int  # labelled known texts that could set the threshold
     sets_threshold: bool
 
     def __str__(self) -> str:
-        share = f"unknown texts in the traffic: about {self.unknown_share:.0f}%, "
-        return (
-            (
-                f"traffic: {self.rows:,} rows, of which {self.labelled:,} labelled and "
-                f"{self.unlabelled:,} distinct unlabelled texts were learnt\n"
-            )
-            + share
-            + (
-                "by its labels"
-                if self.share_is_labelled
-                else "or fewer if its known texts are worded otherwise than the table's"
-            )
-        )
+        lines = [f"traffic: {self.rows:,} rows, of which {self.labelled:,} have a label"]
+        if self.unlabelled:
+            lines[0] += f"; learnt {self.unlabelled:,} different texts of the rest"
+        elif self.rows > self.labelled:
+            lines[0] += "; the rest are too few or too alike to learn from"
+        if self.unknown_share is not None:
+            basis = "by its labels" if self.share_is_labelled else "as a rough estimate"
+            lines.append(f"unknown texts in the traffic: {self.unknown_share:.0f}%, {basis}")
+        return "\n".join(lines)
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,7 +51,7 @@ class FitSummary:
     def of(cls, fitted: Fitted, data: FitData) -> Self:
         from scipy.special import betaincinv
 
-        classifier, decider, (held_out, known, gains) = fitted
+        classifier, decider, (held_out, known, learnt) = fitted
         right = pd.Series(held_out.labels == held_out.judged.predicted).groupby(held_out.labels)
         by_class = right.mean()[right.size() >= min(ENOUGH_PER_CLASS, right.size().max())]
         weakest = by_class[by_class < 1].nsmallest(WEAKEST_SHOWN)
@@ -66,16 +62,16 @@ class FitSummary:
             rank, rate = total, total / count  # a catch-all class took more
         low, high = (100 * float(betaincinv(rank, count + 1 - rank, q)) for q in (0.025, 0.975))
         traffic = None
-        if gains and data.traffic:
+        if learnt and data.traffic:
             is_unlabelled = data.traffic.rows["number"] == UNLABELLED
             traffic = TrafficSummary(
                 data.traffic.size,
-                int((~is_unlabelled).sum()),
-                int(is_unlabelled.sum()) if gains.graph else 0,
-                100 * gains.unknown_share,
-                gains.share_is_labelled,
-                len(gains.fair.scores),
-                known is gains.fair,
+                int(data.traffic.rows["count"][~is_unlabelled].sum()),
+                int(is_unlabelled.sum()) if learnt.graph else 0,
+                None if learnt.unknown_share is None else 100 * learnt.unknown_share,
+                learnt.share_is_labelled,
+                len(learnt.fair.scores),
+                known is learnt.fair,
             )
         return cls(
             len(held_out.labels),
@@ -108,7 +104,7 @@ class FitSummary:
         )
         if self.traffic and self.traffic.labelled:
             return (
-                f"{caveat} The traffic's {self.traffic.fair_known} randomly drawn known texts are "
-                "too few to set the threshold."
+                f"{caveat} The traffic has too few randomly drawn and newly worded known texts "
+                f"to set the threshold: {self.traffic.fair_known}."
             )
         return caveat + " `srlood review` picks traffic to label." * bool(self.traffic)

@@ -13,7 +13,7 @@ from srlood.errors import InputError
 log = logging.getLogger(__name__)
 
 USUAL_RATE = 0.05
-CHANCE = 0.1
+SIGNIFICANCE = 0.1
 
 
 def texts_needed(reject_rate: float) -> int:
@@ -127,7 +127,7 @@ class Calibration:
 
         if not (rejected := int(self.rejects(scores).sum())):
             return False
-        return bool(betainc(rejected, len(scores) - rejected + 1, self.reject_rate) < CHANCE)
+        return bool(betainc(rejected, len(scores) - rejected + 1, self.reject_rate) < SIGNIFICANCE)
 
     @property
     def threshold(self) -> float:

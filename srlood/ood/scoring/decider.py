@@ -1,6 +1,7 @@
 """Features to verdicts: a fitted scorer, the texts that it was fitted on, and the threshold."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from io import BytesIO
 from typing import NamedTuple, Self, cast
 
@@ -23,10 +24,11 @@ from srlood.ood.scoring.held_out import HeldOut, ScoringData, as_table, fit_scor
 from srlood.ood.scoring.kernel.scorer import Kernel
 from srlood.ood.scoring.scorers import SCORERS, Examples, Judgement, Scorer
 from srlood.ood.scoring.traffic import Judged
+from srlood.ood.scoring.traffic.fitting import LearntTraffic, TrafficFit, learn_traffic
 from srlood.ood.scoring.traffic.graph import TrafficGraph
-from srlood.ood.scoring.traffic.learning import Gains, LearntTraffic, learn_traffic
 from srlood.persistence import Part
 from srlood.settings import Settings
+from srlood.text import duplicate_key
 
 TEXTS, EMBEDDINGS = "texts.parquet", "embeddings.safetensors"
 SCORER, GRAPH, LEARNT = "scorer.safetensors", "graph.safetensors", "traffic.safetensors"
@@ -63,7 +65,7 @@ class ScoringSettings(Settings):
 class FitResults(NamedTuple):
     held_out: HeldOut
     calibrating: Judged  # the known texts that set the threshold
-    traffic: Gains | None
+    traffic: TrafficFit | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,19 +86,17 @@ class Decider:
         if not (kind.cross_validates or data.training.features.is_tuned):
             raise InputError(f"the scorer {kind.name} can decide only for a fine-tuned model")
         scorer, held_out = fit_scorer(kind, data, kind)
-        gains = data.traffic and learn_traffic(cast(Kernel, scorer), data, data.traffic, held_out)
-        held_out = gains.held_out if gains else held_out
-
-        def calibrated_on(known: Judged, texts: tuple[str, ...] = ()) -> Calibration:
-            return Calibration.on(known.predicted, known.scores, data.catch_all, rate, texts)
-
-        known = held_out.judged.take(held_out.counted)
-        calibration = calibrated_on(known, held_out.texts)
-        if gains and _sets_threshold(gains.fair.scores, calibration, rate):
-            known, calibration = gains.fair, calibrated_on(gains.fair)
-        traffic = (gains.graph, gains.learnt) if gains else ()
-        decider = cls(scorer, *_remembered(data, kind), data.catch_all, calibration, *traffic)
-        return decider, FitResults(held_out, known, gains)
+        traffic_fit = data.traffic and learn_traffic(
+            cast(Kernel, scorer), data, data.traffic, held_out
+        )
+        held_out = traffic_fit.held_out if traffic_fit else held_out
+        known, texts = held_out.judged.take(held_out.counted), held_out.texts
+        if traffic_fit and _sets_threshold(traffic_fit.fair.scores, known.scores, rate):
+            known, texts = traffic_fit.fair, ()
+        calibration = Calibration.on(known.predicted, known.scores, data.catch_all, rate, texts)
+        stored = (traffic_fit.graph, traffic_fit.learnt) if traffic_fit else ()
+        decider = cls(scorer, *_remembered(data, kind), data.catch_all, calibration, *stored)
+        return decider, FitResults(held_out, known, traffic_fit)
 
     def judge(self, texts: Features) -> Judgement:
         probabilities, scores = self.scorer.judge(texts)
@@ -109,6 +109,10 @@ class Decider:
 
     def are_rejected(self, predicted: np.ndarray, scores: np.ndarray) -> np.ndarray:
         return self.calibration.rejects(scores) | caught_by(self.catch_all, predicted)
+
+    @cached_property
+    def text_keys(self) -> set[str]:
+        return set(map(duplicate_key, self.texts["text"]))
 
     def to_part(self) -> Part:
         files = {TEXTS: self.texts.to_parquet(), EMBEDDINGS: save({"embeddings": self.embeddings})}
@@ -134,10 +138,14 @@ class Decider:
         )
 
 
-def _sets_threshold(traffic_scores: np.ndarray, table: Calibration, rate: float) -> bool:
+def _sets_threshold(traffic_scores: np.ndarray, table_scores: np.ndarray, rate: float) -> bool:
     """A few texts give a rough threshold, which is still better than one that they disprove."""
     count, needed = len(traffic_scores), texts_needed(rate)
-    return count >= ENOUGH_TRAFFIC * needed or (count >= needed and table.fails_on(traffic_scores))
+    if count < needed:
+        return False
+    if count >= ENOUGH_TRAFFIC * needed or len(table_scores) < needed:
+        return True
+    return Calibration.of(table_scores, rate).fails_on(traffic_scores)
 
 
 def _remembered(data: ScoringData, kind: type[Scorer]) -> tuple[pd.DataFrame, np.ndarray]:

@@ -30,6 +30,14 @@ class ScoringData(NamedTuple):
     validation_is_given: bool  # or else it is part of the table, and the kernel learns it too
     traffic: Traffic | None = None
 
+    @classmethod
+    def of(
+        cls, table: Examples, names: Examples | None = None, traffic: Traffic | None = None
+    ) -> "ScoringData":
+        """For a table of known texts alone."""
+        nothing = table.take(slice(0))
+        return cls(table, nothing, names or nothing, nothing.features, [], False, traffic)
+
     def split_calibration(self, deciding: type[Scorer]) -> tuple[Examples, Examples]:
         """The validation texts that scorers may be fitted on, and those that calibrate."""
         fitting = distinct(as_table(self.validation))
@@ -112,9 +120,10 @@ def _judge(scorer: Scorer, unseen: Examples) -> HeldOut:
 
 def _cross_validate(data: ScoringData) -> tuple[Kernel, HeldOut]:
     """Leave-one-out results are too kind to texts that the encoder was tuned on."""
-    parts, table_rows = [data.training, data.validation], sum(len(p.labels) for p in data[:2])
-    if data.traffic:
-        parts.append(Examples(*data.traffic[:2]).take(data.traffic.labels != UNLABELLED))
+    parts = [data.training, data.validation]
+    table_rows = sum(len(part.labels) for part in parts)
+    if traffic := data.traffic:
+        parts.append(Examples(traffic.features, traffic.labels).take(traffic.labels != UNLABELLED))
     learnt = Examples.joined(*parts)
     unseen = np.ones(len(learnt.labels), bool)
     if learnt.features.is_tuned and len(data.validation.labels):
@@ -131,15 +140,19 @@ def _cross_validate(data: ScoringData) -> tuple[Kernel, HeldOut]:
     if data.catch_all:
         predicted = np.where(results.unknown_wins, data.catch_all[0], results.predicted)
         results = results._replace(predicted=predicted)
-    done = CrossValidation(learnt, table_rows, results, is_worth_tuning)
-    rows = unseen & ~np.isin(learnt.labels, [-1, *data.catch_all])
+    validated = CrossValidation(learnt, table_rows, results, is_worth_tuning)
+    rows = np.flatnonzero((unseen & ~np.isin(learnt.labels, data.catch_all))[:table_rows])
+    # Where a text of the traffic leads a group, one of the table takes its place.
+    counted, groups = results.counted[rows], results.groups[rows]
+    led = np.isin(groups, results.groups[table_rows:][results.counted[table_rows:]])
+    counted[np.flatnonzero(led)[np.unique(groups[led], return_index=True)[1]]] = True
     return kernel, HeldOut(
         learnt.labels[rows],
-        done.judged.take(rows),
-        results.groups[rows],
-        results.counted[rows],
+        validated.judged.take(rows),
+        groups,
+        counted,
         is_cross_validated=not learnt.features.is_tuned,
-        cross_validation=done,
+        cross_validation=validated,
     )
 
 

@@ -13,7 +13,7 @@ class Traffic(NamedTuple):
     features: Features
     labels: np.ndarray  # class numbers, UNKNOWN or UNLABELLED
     is_fair: np.ndarray  # false for a text that was picked for what it says
-    counts: np.ndarray | None = None  # how many of the log's rows each stands for
+    counts: np.ndarray  # how many of the log's rows each stands for
 
 
 class Judged(NamedTuple):

@@ -1,230 +1,137 @@
-"""Linking labelled and logged texts into a `TrafficGraph`, and diffusing what is known of them."""
+"""What a fitted kernel gains from traffic: a graph, a threshold, and the log's unknown share."""
 
-import json
-from dataclasses import dataclass, replace
-from importlib.resources import files
-from typing import NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple, cast
 
 import numpy as np
-from scipy import sparse
+import pandas as pd
 
-from srlood.ood.model.features import unit
-from srlood.ood.scoring.neighbours import Neighbours, nearest
-from srlood.ood.scoring.traffic import Judged
-from srlood.ood.scoring.traffic.graph import Diffused, TrafficGraph
+from srlood.ood.model.features import Features
+from srlood.ood.scoring.held_out import CrossValidation, HeldOut, ScoringData
+from srlood.ood.scoring.kernel.near_copies import new_wordings, table_groups, template, text_keys
+from srlood.ood.scoring.kernel.ngrams import look_up
+from srlood.ood.scoring.kernel.scorer import Kernel
+from srlood.ood.scoring.scorers import Stored
+from srlood.ood.scoring.traffic import UNKNOWN, UNLABELLED, Judged, Traffic
+from srlood.ood.scoring.traffic.diffusion import (
+    LEAST_LOGGED,
+    FittedGraph,
+    Labelled,
+    excess_share,
+    fit_graph,
+)
+from srlood.ood.scoring.traffic.graph import TrafficGraph
 
-WEIGHTS = files(__package__) / "weights.json"  # `python -m research.traffic_weights` writes it
-
-WIDTH = 96  # principal components; more found no better neighbours
-LEAST_LOGGED = 30
-MOST_LABELLED = 10_000
-FOLDS = 10
-SPARE_NEIGHBOURS = 15  # to make up for those in a held-out fold
-NEAR, MIDDLE, FAR = 0.6, 0.85, 0.95  # the chance that a random walk goes on
-SCORE_RANGE = -3, 4  # in standard deviations, so that one text can't mark its neighbourhood
-TRUSTED_TEXTS = 10  # with fewer logged texts that look known to a class, the log counts for less
-CLUSTER_SIZE, CLUSTERINGS = 25, 6
-ROWS_AT_ONCE = 512
-
-
-class Labelled(NamedTuple):
-    vectors: np.ndarray
-    labels: np.ndarray
-    groups: np.ndarray  # equal for near copies, and -1 for a text that is never held out
+MOST_CALIBRATING = 10_000
+TEXTS_AT_ONCE = 2048
+SHARE_LEVEL = 0.8
+SHARE_BY_LABELS = 50  # that many fairly drawn labels say more than the scores do
 
 
-@dataclass(frozen=True)
-class Links:
-    """Random walks on the nodes, of which the labelled ones come first."""
+@dataclass(frozen=True, repr=False, eq=False)
+class LearntTraffic(Stored):
+    """The labelled traffic's verdicts from before it was learnt, by the hashes of its wordings."""
 
-    walk: sparse.csr_array
-    class_walk: sparse.csr_array  # which ends where it would enter another class
-    clusterings: list[np.ndarray]
-    classes: np.ndarray
-    class_count: int
-    likeness: np.ndarray  # 1 on average for known texts, and near 0 for unknown ones
-    fixed: np.ndarray  # (nodes, 3): the log's scores diffused near and further, and the spacing
+    keys: np.ndarray  # ascending
+    predicted: np.ndarray
+    scores: np.ndarray
 
-    def diffused(self, is_labelled: np.ndarray) -> Diffused:
-        """Each node's label mass (of its class, of any, and from afar), the first one smoothed,
-        the labelled share of its clusters, and `fixed`."""
-        labelled, alike = (
-            np.bincount(self.classes, weights, self.class_count)
-            for weights in (is_labelled, self.likeness)
-        )
-        overall = labelled.sum() / alike.sum()
-        shares = (labelled + 1) / (alike + 1 / overall)
-        # A labelled text stands for more in a class that the log has more of.
-        sources = (is_labelled / shares[self.classes]).astype(np.float32)
-        walks = (self.class_walk, MIDDLE), (self.walk, MIDDLE), (self.walk, FAR)
-        masses = [walk @ diffuse(walk, sources, reach) for walk, reach in walks]
-        smoothed = diffuse(self.walk, np.log(masses[0] + TrafficGraph.mass_floor), MIDDLE)
-        clustered = [
-            np.log((np.bincount(c, is_labelled) + 0.3) / (overall * np.bincount(c) + 0.3))[c]
-            for c in self.clusterings
-        ]
-        nodes = np.column_stack([*masses, smoothed, np.mean(clustered, 0), self.fixed])
-        return Diffused(nodes.astype(np.float32), np.log(shares / overall))
+    def find(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """A place for each text, and whether it is that text's."""
+        return look_up(self.keys, _keys(texts))
 
 
-class FittedGraph(NamedTuple):
-    graph: TrafficGraph
-    links: Links
-    groups: np.ndarray  # of the labelled nodes
-
-    def held_out_scores(self, texts: Judged, groups: np.ndarray) -> np.ndarray:
-        """Each text's score if its group, and a fold of the others, had never been labelled."""
-        graph, nodes = self.graph, len(self.graph.classes)
-        if not len(groups):
-            return texts.scores
-        node_folds = np.pad(_folds(self.groups), (0, nodes - len(self.groups)), constant_values=-1)
-        count, folds = graph.neighbours + 1, _folds(groups)
-        points = graph.points.astype(np.float32)
-        found = nearest(graph.projected(texts.vectors), points, count + SPARE_NEIGHBOURS)
-        scores = np.empty(len(groups))
-        for fold in np.unique(folds):
-            own, is_out = np.flatnonzero(folds == fold), (node_folds == fold) & (fold >= 0)
-            rows = found.rows[own]
-            cosines = np.where(is_out[rows], np.float32(-1), found.cosines[own])
-            order = (-cosines).argsort(stable=True)[:, :count]
-            others = Neighbours(*(np.take_along_axis(side, order, 1) for side in (rows, cosines)))
-            diffused = self.links.diffused((np.arange(nodes) < len(self.groups)) & ~is_out)
-            evidence = graph.evidence_among(texts.take(own), others, diffused)
-            scores[own] = graph.corrected(texts.scores[own], evidence)
-        return scores
+class TrafficFit(NamedTuple):
+    graph: TrafficGraph | None
+    learnt: LearntTraffic | None
+    held_out: HeldOut  # with the graph's scores
+    fair: Judged  # known traffic that was fairly drawn, a text of each wording
+    unknown_share: float | None
+    share_is_labelled: bool
 
 
-def fit_graph(
-    labelled: Labelled,
-    log: Judged,
-    known_scores: np.ndarray,
-    class_count: int,
-    sure_scores: tuple[float, float],
-) -> FittedGraph | None:
-    """None if the log has too few different texts. `known_scores` are of held-out known texts."""
-    log = log.take((log.scores > sure_scores[0]) & (log.scores < sure_scores[1]))
-    if len(log.scores) < LEAST_LOGGED or known_scores.std() < 1e-6:
-        return None
-    sample = np.random.default_rng(0).permutation(len(labelled.labels))[:MOST_LABELLED]
-    vectors = np.concatenate([labelled.vectors[sample], log.vectors])
-    centre, projection = _principal_components(vectors)
-    points = unit((vectors - centre) @ projection).astype(np.float16).astype(np.float32)
-    is_new = _unlike_earlier(points)
-    sample, log = sample[is_new[: len(sample)]], log.take(is_new[len(sample) :])
-    if len(log.scores) < LEAST_LOGGED:
-        return None
+def learn_traffic(
+    kernel: Kernel, data: ScoringData, traffic: Traffic, held_out: HeldOut
+) -> TrafficFit:
+    examples, table_rows, results, _ = learnt = cast(CrossValidation, held_out.cross_validation)
+    rows = slice(table_rows, None)
+    labelled, groups = learnt.judged.take(rows), results.groups[rows]
+    is_known = ~np.isin(examples.labels[rows], [UNKNOWN, *data.catch_all])
+    features, counts = _unlabelled(traffic)
+    logged = _judged(kernel, features)
 
-    points, classes = points[is_new], np.r_[labelled.labels[sample], log.predicted]
-    rows, cosines = (side[:, 1:] for side in nearest(points, points, TrafficGraph.neighbours + 1))
-    excess = excess_share(log.scores, known_scores, 0.6)
-    trust = min(1, (1 - excess) * len(log.scores) / class_count / TRUSTED_TEXTS)
-    weights = json.loads(WEIGHTS.read_text())
-    graph = TrafficGraph(
-        centre=centre,
-        projection=projection,
-        points=points.astype(np.float16),
-        classes=classes.astype(np.int32),
-        node_evidence=np.empty(0),
-        class_densities=np.empty(0),
-        score_scale=[float(known_scores.mean()), float(known_scores.std())],
-        distance_scale=[],
-        excess=excess,
-        sure_scores=list(sure_scores),
-        hidden_weights=np.array(weights["hidden_weights"]),
-        hidden_biases=np.array(weights["hidden_biases"]),
-        output_weights=np.array(weights["output_weights"]) * trust * known_scores.std(),
-    )
-    spacing = graph.distances(cosines)
-    mean, deviation = float(spacing[: len(sample)].mean()), float(spacing[: len(sample)].std())
-    deviation = max(deviation, 0.1)  # of a handful of nodes, it may be next to nothing
-    standard = ((log.scores - known_scores.mean()) / known_scores.std()).clip(*SCORE_RANGE)
-    spacing = (spacing - mean) / deviation
-    links = _links(rows, cosines, _clusterings(points), classes, class_count, standard, spacing)
-    nodes, densities = links.diffused(np.arange(len(points)) < len(sample))
-    graph = replace(
-        graph, node_evidence=nodes, class_densities=densities, distance_scale=[mean, deviation]
-    )
-    return FittedGraph(graph, links, labelled.groups[sample])
+    nodes = Judged.joined(labelled.take(~is_known), logged)
+    texts = np.r_[examples.features.tidied[rows][~is_known], features.tidied]
+    if fitted := fit_graph_of(kernel, data, held_out, nodes, texts):
+        held_out = _rescored(fitted, held_out)
+        logged = logged._replace(scores=fitted.graph.rescore(logged))
+        labelled = labelled._replace(scores=fitted.held_out_scores(labelled, groups))
+
+    keys, firsts = np.unique(_keys(examples.features.texts[rows]), return_index=True)
+    verdicts = LearntTraffic(keys, labelled.predicted[firsts], labelled.scores[firsts])
+    is_labelled, tidied = traffic.labels != UNLABELLED, examples.features.tidied
+    is_fair = traffic.is_fair[is_labelled]
+    fair = np.flatnonzero(is_fair & is_known)
+    fair = fair[new_wordings(tidied[rows][fair].tolist(), tidied[:table_rows].tolist())]
+    fair = fair[np.unique(groups[fair], return_index=True)[1]]
+
+    # Labels of unknown texts alone were hardly drawn at random.
+    by_labels = bool(is_fair.sum() >= SHARE_BY_LABELS and is_known[is_fair].any())
+    share = None
+    if by_labels:
+        share = np.average(~is_known[is_fair], weights=traffic.counts[is_labelled][is_fair])
+    elif fitted and len(counts) >= LEAST_LOGGED:
+        known_scores = held_out.judged.scores[held_out.counted]
+        share = max(0, excess_share(logged.scores, known_scores, SHARE_LEVEL, counts))
+    graph, stored = fitted.graph if fitted else None, verdicts if len(keys) else None
+    return TrafficFit(graph, stored, held_out, labelled.take(fair), share, by_labels)
 
 
-def excess_share(
-    scores: np.ndarray, known_scores: np.ndarray, level: float, counts: np.ndarray | None = None
-) -> float:
-    """The unknown share, if no unknown text scores under the known ones' quantile (Storey 2002)."""
-    is_under = scores < np.quantile(known_scores, level)
-    return float(1 - np.average(is_under, weights=counts) / level)
+def _keys(texts: Iterable[str]) -> np.ndarray:
+    return text_keys(list(map(template, texts)))
 
 
-def diffuse(walk: sparse.csr_array, values: np.ndarray, reach: float) -> np.ndarray:
-    """The mean value where a random walk from each node ends (Zhou et al. 2004)."""
-    result = values = values.astype(np.float32)
-    for _ in range(round(2.5 / (1 - reach))):
-        result = reach * (walk @ result) + (1 - reach) * values
-    return result
-
-
-def _links(
-    rows: np.ndarray,
-    cosines: np.ndarray,
-    clusterings: list[np.ndarray],
-    classes: np.ndarray,
-    class_count: int,
-    log_scores: np.ndarray,
-    spacing: np.ndarray,
-) -> Links:
-    def both_ways(weights: np.ndarray) -> sparse.csr_array:
-        starts = np.arange(len(rows) + 1) * rows.shape[1]
-        edges = sparse.csr_array((weights.ravel(), rows.ravel(), starts), (len(rows), len(rows)))
-        return edges + edges.T
-
-    weights = np.maximum(cosines, 0.01)
-    edges, class_edges = (
-        both_ways(weights),
-        both_ways(weights * (classes[rows] == classes[:, None])),
-    )
-    to_chances = sparse.diags_array(1 / edges.sum(1))
-    walk, class_walk = to_chances @ edges, to_chances @ class_edges
-    is_logged = np.arange(len(rows)) >= len(rows) - len(log_scores)
-    scores = np.pad(log_scores, (len(rows) - len(log_scores), 0))
-    # The mean over logged nodes alone, shrunk towards that of known texts where there are few.
-    means = [
-        diffuse(walk, scores, reach) / (diffuse(walk, is_logged, reach) + 0.1)
-        for reach in (NEAR, MIDDLE)
-    ]
-    likeness = 2 / (1 + np.exp(2 * scores))
-    return Links(
-        walk, class_walk, clusterings, classes, class_count, likeness, np.c_[*means, spacing]
-    )
-
-
-def _clusterings(points: np.ndarray) -> list[np.ndarray]:
-    """Several rough ones. A walk leaks between twin classes, where a cluster has an edge."""
-    from sklearn.cluster import KMeans
-
-    count = max(3, len(points) // CLUSTER_SIZE)
-    return [
-        KMeans(count, init="random", n_init=1, max_iter=6, random_state=seed).fit_predict(points)
-        for seed in range(CLUSTERINGS)
-    ]
-
-
-def _principal_components(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    centre = vectors.mean(0, dtype=float).astype(np.float32)
-    centred = unit(vectors - centre)
-    directions = np.linalg.eigh((centred.T @ centred).astype(float))[1]
-    return centre, np.ascontiguousarray(directions[:, -WIDTH:], np.float32)
-
-
-def _unlike_earlier(points: np.ndarray) -> np.ndarray:
-    """Near copies would be all of each other's neighbours, and so form an island."""
+def _judged(kernel: Kernel, features: Features) -> Judged:
+    """In parts, since the probabilities of many classes are large."""
     parts = []
-    for start in range(0, len(points), ROWS_AT_ONCE):
-        end = start + ROWS_AT_ONCE
-        is_close = points[start:end] @ points[:end].T > TrafficGraph.copy_cosine
-        is_close[:, start:] = np.tril(is_close[:, start:], -1)
-        parts.append(~is_close.any(1))
-    return np.concatenate(parts)
+    for start in range(0, max(1, len(features.texts)), TEXTS_AT_ONCE):
+        part = features.take(slice(start, start + TEXTS_AT_ONCE))
+        probabilities, scores = kernel.judge(part)
+        parts.append(Judged(part.untuned, probabilities.argmax(1), scores))
+    return Judged.joined(*parts)
 
 
-def _folds(groups: np.ndarray) -> np.ndarray:
-    return np.where(groups < 0, -1, groups % FOLDS)
+def fit_graph_of(
+    kernel: Kernel, data: ScoringData, held_out: HeldOut, logged: Judged, texts: np.ndarray
+) -> FittedGraph | None:
+    """A template's fillings are one node, or they would form an island of their own."""
+    learnt, names = cast(CrossValidation, held_out.cross_validation), data.names
+    leaders = np.unique(table_groups(texts.tolist(), logged.predicted)) if len(texts) else slice(0)
+    parts = (learnt.examples, learnt.results.groups), (names, np.full(len(names.labels), -1))
+    columns = [(examples.features.untuned, examples.labels, groups) for examples, groups in parts]
+    vectors, labels, groups = map(np.concatenate, zip(*columns, strict=True))
+    is_known = ~np.isin(labels, [UNKNOWN, *data.catch_all])
+    return fit_graph(
+        Labelled(vectors[is_known], labels[is_known], groups[is_known]),
+        logged.take(leaders),
+        held_out.judged.scores[held_out.counted],
+        kernel.detector_classes,
+        (kernel.lowest_score, kernel.highest_score),
+    )
+
+
+def _unlabelled(traffic: Traffic) -> tuple[Features, np.ndarray]:
+    """A text of each wording, and how often each was logged."""
+    rows = np.flatnonzero(traffic.labels == UNLABELLED)
+    numbers = pd.factorize(np.array(list(map(template, traffic.features.texts[rows])), object))[0]
+    counts = np.bincount(numbers, traffic.counts[rows])
+    return traffic.features.take(rows[np.unique(numbers, return_index=True)[1]]), counts
+
+
+def _rescored(fitted: FittedGraph, held_out: HeldOut) -> HeldOut:
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(held_out.counted))[:MOST_CALIBRATING]
+    scores, counted = held_out.judged.scores.copy(), np.zeros_like(held_out.counted)
+    scores[rows] = fitted.held_out_scores(held_out.judged.take(rows), held_out.groups[rows])
+    counted[rows] = True
+    return held_out._replace(judged=held_out.judged._replace(scores=scores), counted=counted)

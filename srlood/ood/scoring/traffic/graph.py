@@ -22,7 +22,7 @@ MASSES = 3  # the first columns of `Diffused.nodes`, which are read on a log sca
 class Diffused(NamedTuple):
     """All that depends on which texts have labels."""
 
-    nodes: np.ndarray  # (nodes, 8): see `fitting.Links.diffused`
+    nodes: np.ndarray  # (nodes, 8): see `diffusion.Links.diffused`
     class_densities: np.ndarray  # the log of a class's labelled share, against that of all
 
 
