@@ -13,6 +13,7 @@ from scipy import stats
 from srlood import Detector, InputError
 from srlood.files.candidates import TableRow
 from srlood.ood.comparison import Comparer, Difference, compare
+from srlood.text import duplicate_key
 
 
 def difference(lost, gained, texts):
@@ -49,8 +50,10 @@ def scripted(word, classes, fitted=(), catch_all=()):
 
     return SimpleNamespace(
         classes=classes,
-        decider=SimpleNamespace(catch_all=[*map(classes.index, catch_all)], learnt_traffic=None),
-        fitted_texts={"text": fitted},
+        decider=SimpleNamespace(catch_all=[*map(classes.index, catch_all)]),
+        has_learnt=lambda texts: np.isin(
+            [*map(duplicate_key, texts)], [*map(duplicate_key, fitted)]
+        ),
         predict_chunks=predict_chunks,
     )
 
