@@ -13,7 +13,7 @@ from srlood.text import as_texts, is_blank, quoted
 TAG = re.compile(r"O|([BIESLU])-(\S(?:.*\S)?)", re.IGNORECASE)
 _AS_BIO = {"E": "I", "L": "I", "S": "B", "U": "B"}  # BIOES and BILOU say nothing more
 
-Spans = set[tuple[int, str, int, int]]  # sentence, type, start, end
+NumberedSlots = set[tuple[int, str, int, int]]  # sentence, type, start, end
 
 
 class Slot(NamedTuple):
@@ -93,11 +93,11 @@ def slot_types(examples: Iterable[Example]) -> list[str]:
     return sorted({slot.type for example in examples for slot in example.slots})
 
 
-def spans_of(slots: Iterable[Iterable[Slot]]) -> Spans:
+def spans_of(slots: Iterable[Iterable[Slot]]) -> NumberedSlots:
     return {(row, *slot) for row, its_slots in enumerate(slots) for slot in its_slots}
 
 
-def of_types(spans: Spans, types: Collection[str]) -> Spans:
+def of_types(spans: NumberedSlots, types: Collection[str]) -> NumberedSlots:
     return {span for span in spans if span[1] in types}
 
 
@@ -154,9 +154,14 @@ def checked_sentences(words: Any, tags: Any, name: str) -> list[Sentence]:
     return sentences
 
 
+def is_unmarked(slots: Any) -> bool:
+    """A gap in a column of slots. Unlike an empty list, it doesn't say that the text has none."""
+    return slots is None or (isinstance(slots, float) and isnan(slots))
+
+
 def checked_example(text: str, slots: Any, where: str) -> Example:
     """`slots` are dicts of type, start and end. Spaces at a slot's ends are no part of it."""
-    if slots is None or (isinstance(slots, float) and isnan(slots)):  # a gap in a column
+    if is_unmarked(slots):
         slots = []
     if isinstance(slots, str | bytes | Mapping) or not isinstance(slots, Iterable):
         raise InputError(f"{where}: slots must be a list, not {type(slots).__name__}")

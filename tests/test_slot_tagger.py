@@ -142,16 +142,17 @@ class Eager:
 
 @pytest.fixture(scope="module")
 def with_intents(encoder):
-    texts = ["fly to NYC", "fly to rome", "play rome", "hello", " "]
+    texts = ["fly to NYC", "fly to rome", "play rome", "hello", " ", "fly to oslo"]
     slots = [
         [{"type": "city", "start": 7, "end": 10}],
         [{"type": "city", "start": 6, "end": 11}],
         [{"type": "film", "start": 5, "end": 9}],
-        None,
         [],
+        [],
+        None,
     ]
     tagger = SlotTagger(encoder=encoder, learning_rate=5e-3, head_learning_rate=0.02, epochs=40)
-    return tagger.fit_texts(texts, slots, [1, 1, 2, 3, None], {"nyc": "New York"})
+    return tagger.fit_texts(texts, slots, [1, 1, 2, 3, None, 4], {"nyc": "New York"})
 
 
 def test_an_intent_rules_out_the_types_that_it_never_has(with_intents):
@@ -160,6 +161,13 @@ def test_an_intent_rules_out_the_types_that_it_never_has(with_intents):
 
     assert types(2) == types(None) == types("unheard of") == ["film"]
     assert "film" not in types("1") and types(3) == []
+
+
+def test_a_text_that_isnt_marked_teaches_nothing(with_intents):
+    assert values(with_intents.find(["fly to rome"], [4])) == [["rome"]]
+    city = {"type": "city", "start": 7, "end": 11}
+    scores = with_intents.evaluate_texts(["fly to oslo", "fly to rome"], [[city], None])
+    assert (scores["sentences"], scores["training_sentences"]) == (1, 0)
 
 
 def test_synonyms_give_every_slot_a_value_and_survive_saving(with_intents, tmp_path):

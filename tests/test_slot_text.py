@@ -118,6 +118,8 @@ def test_an_offset_inside_a_word_is_reported(caplog):
     assert "pari|s" in caplog.text
 
 
-def test_too_long_a_text_is_refused():
+def test_too_long_a_text_is_cut_for_prediction_and_refused_for_training(caplog):
+    text = "a " * (MAX_WORDS + 1)
+    assert len(Splitter().spans(text)) == MAX_WORDS and "first 100,000 words" in caplog.text
     with pytest.raises(InputError, match="100,000 words"):
-        Splitter().spans("a " * (MAX_WORDS + 1))
+        as_learnt([Example(text, [])])

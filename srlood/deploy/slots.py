@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 
 from srlood.bio import Example
+from srlood.deploy.checks import LEAST_SAME, LEAST_TEXTS, check_trace
 from srlood.deploy.quantise import quantise, scrambled
 from srlood.errors import InputError
 from srlood.slots.evaluation import misspelt, sound_alike
@@ -21,10 +22,7 @@ from srlood.text import as_texts
 
 log = logging.getLogger(__name__)
 
-LEAST_SAME = 99.0  # percent of texts whose slots all stay
-LEAST_TEXTS = 100  # fewer can't show 99%
 MOST_TEXTS = 1000
-TRACE_TOLERANCE = 1e-3
 
 
 def export_tagger(tagger: SlotTagger, texts: Iterable[str] = (), int8: bool = True) -> SlotTagger:
@@ -76,12 +74,10 @@ def _exact(finder: SlotFinder) -> tuple[SlotFinder, OnnxNetwork]:
     shapes = [{0: "texts", 1: "tokens"}] * len(INPUTS)
     graph = traced(TokenScores(backbone, model.out), example, INPUTS, ["scores"], shapes)
     network = OnnxNetwork(graph.SerializeToString(), "fp32", backbone.tokenizer, model.transitions)
-    # A trace follows one path through an encoder's code, which may have others.
     probe = [["order", "two", "pizzas"], ["for", "9:30"], ["hi"]]
     old, new = (
         np.vstack([each.scores(probe)[:, 0], each.scores(probe[:1])[0]])
         for each in (model, network)
     )
-    if not np.allclose(old, new, TRACE_TOLERANCE, TRACE_TOLERANCE):
-        raise InputError("this encoder gives other results in ONNX, so it can't be exported")
+    check_trace(old, new)
     return replace(finder, network=network), network

@@ -26,7 +26,7 @@ class Decoder:
         self.closing_weights = self.weights * ~barred[0]  # an I- would make the slot longer
 
     def slots(self, scores: np.ndarray) -> list[list[tuple[int, int, int, float]]]:
-        """Each slot's type number, its words as [start, end), and the chance that all are right."""
+        """Each slot's type number, its words as [start, end), and its probability."""
         tags = self.viterbi(scores)
         found: list[list[tuple[int, int, int, float]]] = [[] for _ in tags]
         if not tags.any():
@@ -37,8 +37,8 @@ class Decoder:
         (rows, starts), (_, lasts) = np.nonzero(tags % 2), np.nonzero(is_last)
         probabilities = np.exp(opens[rows, starts] + closes[rows, lasts]).clip(max=1)
         columns = (rows, tags[rows, starts] // 2, starts, lasts + 1, probabilities)
-        for row, number, start, end, chance in zip(*(c.tolist() for c in columns), strict=True):
-            found[row].append((number, start, end, chance))
+        for row, *slot in zip(*(column.tolist() for column in columns), strict=True):
+            found[row].append(tuple(slot))
         return found
 
     def viterbi(self, scores: np.ndarray) -> np.ndarray:

@@ -104,12 +104,14 @@ class SlotFinder:
                 ]
         return found
 
-    def _slot(self, text: str, number: int, start: int, end: int, chance: float) -> dict[str, Any]:
+    def _slot(
+        self, text: str, number: int, start: int, end: int, probability: float
+    ) -> dict[str, Any]:
         if isinstance(self.splitter, Splitter):
             start, end = self.splitter.balanced(text, start, end)
         value = text[start:end]
         slot = {"type": self.types[number], "text": value, "start": start, "end": end}
-        slot["confidence"] = chance
+        slot["confidence"] = probability
         if self.synonyms:
             slot["value"] = self.synonyms.get(synonym_key(value), value)
         return slot
@@ -146,12 +148,13 @@ class SlotFinder:
 
     def _long_scores(self, words: list[str]) -> np.ndarray:
         """Overlapping windows, joined for one pass of the CRF: no slot is cut or missed."""
-        step, parts = WINDOW - 2 * CONTEXT, []
-        for start in range(0, len(words), step):
-            first = max(0, start - CONTEXT)
-            scores = self.network.scores([words[first : start + step + CONTEXT]])[0]
-            parts.append(scores[start - first :][:step])
-        return np.concatenate(parts)
+        step, parts = WINDOW - 2 * CONTEXT, {}
+        starts = range(0, len(words), step)
+        windows = [words[max(0, start - CONTEXT) : start + step + CONTEXT] for start in starts]
+        for rows, batch in self._batches(windows):
+            for row, scores in zip(rows, batch, strict=True):
+                parts[row] = scores[CONTEXT if row else 0 :][:step]
+        return np.concatenate([parts[row] for row in sorted(parts)])
 
     def to_part(self) -> Part:
         network = self.network.to_part()

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import compress
 from os import PathLike
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ from srlood.bio import (
     as_words,
     checked_examples,
     checked_sentences,
+    is_unmarked,
     slot_types,
     tags_of,
     word_spans,
@@ -72,14 +74,13 @@ class SlotTagger:
         """As `fit`, from raw texts and their slots, with start and end in characters.
 
         With each text's intent, `find` can rule out slot types. `synonyms` map values as they are
-        written to canonical ones.
+        written to canonical ones. A text whose slots are None isn't marked, and is left out.
         """
-        examples, held_out = checked_examples(texts, slots, "training"), []
+        (examples, is_marked), held_out, by_intent = _marked(texts, slots, "training"), [], {}
         if validation is not None:
-            held_out = checked_examples(*as_pair(validation, "texts, slots"), "validation")
-        by_intent = (
-            {} if intents is None else types_by_intent(examples, _intents(intents, examples))
-        )
+            held_out, _ = _marked(*as_pair(validation, "texts, slots"), "validation")
+        if intents is not None:
+            by_intent = types_by_intent(examples, compress(_intents(intents, is_marked), is_marked))
         canonical = _checked_synonyms({} if synonyms is None else synonyms)
         self._fit([example for example in examples if not is_blank(example.text)], held_out)
         self._finder = replace(self.finder, intent_types=by_intent, synonyms=canonical)
@@ -134,7 +135,7 @@ class SlotTagger:
         self, texts: Iterable[str], slots: Spans, open_types: Iterable[str] = ()
     ) -> SlotEvaluation:
         """As `evaluate`, from raw texts and their slots."""
-        return self._evaluate(checked_examples(texts, slots, "test"), open_types)
+        return self._evaluate(_marked(texts, slots, "test")[0], open_types)
 
     def _evaluate(self, test: list[Example], open_types: Iterable[str]) -> SlotEvaluation:
         finder = self.finder
@@ -200,6 +201,13 @@ class SlotTagger:
 
 def _from_tags(words: Rows, tags: Rows, name: str) -> list[Example]:
     return list(map(as_example, checked_sentences(words, tags, name)))
+
+
+def _marked(texts: Iterable[str], slots: Spans, name: str) -> tuple[list[Example], list[bool]]:
+    """The texts whose slots are marked, and which rows they are."""
+    rows = as_rows(slots, "slots")
+    is_marked = [not is_unmarked(row) for row in rows]
+    return list(compress(checked_examples(texts, rows, name), is_marked)), is_marked
 
 
 def _intents(intents: Iterable[Label | None], texts: list[Any]) -> list[Label | None]:

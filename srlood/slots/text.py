@@ -45,8 +45,9 @@ def plain(word: str) -> str:
 
 
 def limited(spans: Iterator[Span]) -> list[Span]:
-    if len(kept := list(islice(spans, MAX_WORDS + 1))) > MAX_WORDS:
-        raise InputError(f"a text is over the limit of {MAX_WORDS:,} words: split it")
+    kept = list(islice(spans, MAX_WORDS))
+    if next(spans, None):
+        log.warning("a text is too long: slots are found in its first %s words", f"{MAX_WORDS:,}")
     return kept
 
 
@@ -195,6 +196,7 @@ def as_learnt(examples: list[Example]) -> tuple[Splitter, list[Sentence]]:
 
     sentences: list[Sentence] = []
     for text, slots in examples:
-        spans = splitter.spans(text)
+        if len(spans := splitter.spans(text)) == MAX_WORDS:
+            raise InputError(f"a training text reaches the limit of {MAX_WORDS:,} words: split it")
         sentences += parts(text, spans, tags_of(spans, slots))
     return splitter, sentences
