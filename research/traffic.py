@@ -45,7 +45,6 @@ class EncodedPool:
         training = Examples(self.features(table), class_numbers(table["label"], classes))
         names = class_names(classes)
         labels = np.where(log["is_labelled"], class_numbers(log["label"], classes), UNLABELLED)
-        traffic = Traffic(self.features(log), labels, is_fair=np.ones(len(log), bool))
         named = Examples(self.classifier.features_of(names), class_numbers(names["label"], classes))
         traffic = Traffic(self.features(log), labels, np.ones(len(log), bool), np.ones(len(log)))
         data = ScoringData.of(training, named, traffic if len(log) else None)
