@@ -76,7 +76,9 @@ class SlotTagger:
         With each text's intent, `find` can rule out slot types. `synonyms` map values as they are
         written to canonical ones. A text whose slots are None isn't marked, and is left out.
         """
-        (examples, is_marked), held_out, by_intent = _marked(texts, slots, "training"), [], {}
+        examples, is_marked = _marked(texts, slots, "training")
+        held_out: list[Example] = []
+        by_intent = {}
         if validation is not None:
             held_out, _ = _marked(*as_pair(validation, "texts, slots"), "validation")
         if intents is not None:
