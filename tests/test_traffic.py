@@ -305,3 +305,19 @@ def test_learnt_traffic_is_flagged_by_evaluate_and_a_precision_is_not_kept(learn
     assert copy(learnt).calibrate(rows, precision=0.9).settings.reject_rate == 0.05
     with pytest.raises(InputError, match="'trak_order'"):
         copy(learnt).calibrate(rows.replace("track_order", "trak_order"), precision=0.9)
+
+
+def test_a_catch_all_class_and_unknown_traffic_keep_the_rate(table, traffic, far):
+    table = pd.concat([table, pd.DataFrame({"text": far[-15:], "label": "out_of_scope"})])
+    detector = Detector().fit(table["text"], table["label"], traffic=traffic[:250])
+    assert detector.summary.reject_rate == 5 and "It accepts" in str(detector.summary)
+    assert detector.predict(far[-15:])["is_ood"].all()
+    assert (
+        detector.predict(traffic[250:].query("label != 'unknown'")["text"])["is_ood"].mean() < 0.1
+    )
+
+
+def test_labels_of_one_kind_do_not_decide_the_unknown_share(table, traffic):
+    log = traffic.assign(label=traffic["label"].where(traffic["label"] == "unknown"))
+    summary = Detector().fit(table["text"], table["label"], traffic=log).summary.traffic
+    assert summary.unknown_share == pytest.approx(100 * log["label"].notna().mean(), abs=8)

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 USUAL_DRIFT = 0.02  # how much more of newer known texts is often rejected
+KNOWN_REJECTED = "known texts rejected"
 PRECISION_TEXTS = 20  # known ones
 
 
@@ -74,7 +75,9 @@ def recalibrated(
         raise InputError("--all-known is for a file without labels, and this one has some")
     else:
         new, figures = _from_labelled(detector, sample.labelled, rate, precision, ood_label)
-    return new, CalibrationSummary(100 * new.reject_rate, len(new.scores), figures)
+    # A catch-all class may reject more than the threshold does.
+    rejected = max(100 * new.reject_rate, figures.get(KNOWN_REJECTED, (0, 0))[1])
+    return new, CalibrationSummary(rejected, len(new.scores) - (precision is not None), figures)
 
 
 def _from_unlabelled(
@@ -149,7 +152,7 @@ def _from_labelled(
     def figures(calibration: Calibration) -> dict[str, float]:
         accepted = ~_rejected(detector, calibration, verdicts)
         flags = {
-            "known texts rejected": ~accepted[counts],
+            KNOWN_REJECTED: ~accepted[counts],
             "unknown texts accepted": accepted[~is_known],
             "traffic answered": accepted,
             "answers that are right": is_right[accepted],

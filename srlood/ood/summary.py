@@ -12,6 +12,7 @@ from srlood.ood.scoring.traffic import UNLABELLED
 from srlood.text import Label
 
 WEAKEST_SHOWN = 5
+FEW_UNKNOWN = 20
 
 
 class TrafficSummary(NamedTuple):
@@ -22,13 +23,14 @@ class TrafficSummary(NamedTuple):
     share_is_labelled: bool  # or else it is estimated from the scores
     fair_known: int  # labelled known texts that could set the threshold
     sets_threshold: bool
+    unknown_accepted: float | None  # of the randomly drawn ones, if there are enough
 
     def __str__(self) -> str:
         lines = [f"traffic: {self.rows:,} rows, of which {self.labelled:,} have a label"]
         if self.unlabelled:
             lines[0] += f"; learnt {self.unlabelled:,} different texts of the rest"
         elif self.rows > self.labelled:
-            lines[0] += "; the rest are too few or too alike to learn from"
+            lines[0] += "; the rest had nothing to teach"
         if self.unknown_share is not None:
             basis = "by its labels" if self.share_is_labelled else "as a rough estimate"
             lines.append(f"unknown texts in the traffic: {self.unknown_share:.0f}%, {basis}")
@@ -64,6 +66,8 @@ class FitSummary:
         traffic = None
         if learnt and data.traffic:
             is_unlabelled = data.traffic.rows["number"] == UNLABELLED
+            unknown = learnt.fair_unknown
+            rejected = decider.are_rejected(unknown.predicted, unknown.scores)
             traffic = TrafficSummary(
                 data.traffic.size,
                 int(data.traffic.rows["count"][~is_unlabelled].sum()),
@@ -72,6 +76,7 @@ class FitSummary:
                 learnt.share_is_labelled,
                 len(learnt.fair.scores),
                 known is learnt.fair,
+                100 * (1 - rejected.mean()) if len(rejected) >= FEW_UNKNOWN else None,
             )
         return cls(
             len(held_out.labels),
@@ -93,7 +98,13 @@ class FitSummary:
             f"known texts rejected: {self.reject_rate:.3g}% "
             f"(95% interval: {self.interval[0]:.1f} to {self.interval[1]:.1f}%)",
         ]
-        return "\n".join([*lines, self._caveat()])
+        lines.append(self._caveat())
+        if self.traffic and (accepted := self.traffic.unknown_accepted) is not None:
+            advice = " To let fewer through, calibrate to a higher rate or to a precision."
+            lines.append(
+                f"It accepts {accepted:.0f}% of the unknown ones." + advice * (accepted > 30)
+            )
+        return "\n".join(lines)
 
     def _caveat(self) -> str:
         if self.traffic and self.traffic.sets_threshold:

@@ -137,7 +137,7 @@ def _cross_validate(data: ScoringData) -> tuple[Kernel, HeldOut]:
             "is too kind: add differently worded texts"
         )
     is_worth_tuning = worth_tuning(results, learnt.labels, kernel.topic_share)
-    if data.catch_all:
+    if len(kernel.columns) > kernel.classes:
         predicted = np.where(results.unknown_wins, data.catch_all[0], results.predicted)
         results = results._replace(predicted=predicted)
     validated = CrossValidation(learnt, table_rows, results, is_worth_tuning)

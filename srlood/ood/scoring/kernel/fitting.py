@@ -75,6 +75,7 @@ def fit_kernel(
     )
     labels = np.where(np.isin(numbers, known), known.searchsorted(numbers), len(known))
     calibrating = np.pad(unseen, (0, len(labels) - len(unseen)))
+    private = range(len(unseen) - traffic_rows, len(unseen))
     kernel, results = fit_views(
         views_of(features),
         features.tidied.tolist(),
@@ -82,11 +83,13 @@ def fit_kernel(
         len(known),
         calibrating,
         features.texts.tolist(),
-        range(len(unseen) - traffic_rows, len(unseen)),
+        private,
     )
     results = LeaveOneOut(*(values[: len(unseen)] for values in results))
     count = 1 + int(max([known[-1], *catch_all]))
-    kernel = replace(kernel, columns=[*known.tolist(), *catch_all[:1]], detector_classes=count)
+    # With the traffic's unknown texts behind it, a catch-all class would win known ones too.
+    named = [] if (labels[private] == len(known)).any() else catch_all[:1]
+    kernel = replace(kernel, columns=[*known.tolist(), *named], detector_classes=count)
     return kernel, results._replace(predicted=known[results.predicted])
 
 

@@ -47,6 +47,7 @@ class TrafficFit(NamedTuple):
     learnt: LearntTraffic | None
     held_out: HeldOut  # with the graph's scores
     fair: Judged  # known traffic that was fairly drawn, a text of each wording
+    fair_unknown: Judged
     unknown_share: float | None
     share_is_labelled: bool
 
@@ -76,16 +77,17 @@ def learn_traffic(
     fair = fair[new_wordings(tidied[rows][fair].tolist(), tidied[:table_rows].tolist())]
     fair = fair[np.unique(groups[fair], return_index=True)[1]]
 
-    # Labels of unknown texts alone were hardly drawn at random.
-    by_labels = bool(is_fair.sum() >= SHARE_BY_LABELS and is_known[is_fair].any())
-    share = None
-    if by_labels:
-        share = np.average(~is_known[is_fair], weights=traffic.counts[is_labelled][is_fair])
-    elif fitted and len(counts) >= LEAST_LOGGED:
+    # Beside unlabelled texts, labels of one kind alone were hardly drawn at random.
+    sizes = np.bincount(is_known[is_fair], traffic.counts[is_labelled][is_fair], 2)
+    by_labels = bool(is_fair.sum() >= SHARE_BY_LABELS and (sizes.all() or not len(counts)))
+    share = sizes[0] / sizes.sum() if by_labels else None
+    if fitted and not by_labels and len(counts) >= LEAST_LOGGED:
         known_scores = held_out.judged.scores[held_out.counted]
-        share = max(0, excess_share(logged.scores, known_scores, SHARE_LEVEL, counts))
+        excess = max(0, excess_share(logged.scores, known_scores, SHARE_LEVEL, counts))
+        share = (sizes[0] + excess * counts.sum()) / (sizes.sum() + counts.sum())
     graph, stored = fitted.graph if fitted else None, verdicts if len(keys) else None
-    return TrafficFit(graph, stored, held_out, labelled.take(fair), share, by_labels)
+    sample = labelled.take(fair), labelled.take(is_fair & ~is_known)
+    return TrafficFit(graph, stored, held_out, *sample, share, by_labels)
 
 
 def _keys(texts: Iterable[str]) -> np.ndarray:
