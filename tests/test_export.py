@@ -98,13 +98,28 @@ def test_int8_is_blind_to_the_batch_and_to_threads(small, far, monkeypatch):
     assert json.loads(json.dumps(together)) == together
 
 
-def test_known_texts_set_a_tuned_int8_exports_threshold(support):
+def test_a_tuned_int8_export_stays_close_and_known_texts_set_its_threshold(support, far):
     known, table = support["text"][::3].tolist(), support.drop(support.index[::3])
     original = Detector(epochs=2).fit(table["text"], table["label"])
     exported = export(original, known=known)
     assert exported.classifier.precision == "int8"
     scores = np.sort(exported.predict(known)["score"])
     np.testing.assert_allclose(exported.calibration.scores, scores, atol=1e-4)
+
+    texts = NEAR + far  # which the gate didn't see
+    before, after = (
+        d.predict(texts) for d in (original.calibrate(known, all_known=True), exported)
+    )
+    assert same_share(before, after, "is_ood") >= 0.98
+    alone = [exported.predict_records([text])[0]["score"] for text in texts]
+    np.testing.assert_allclose(alone, after["score"], atol=1e-4)
+    # The kernel never reads the heads, which the other scorers rest on.
+    table = table.sort_values("label")
+    learnt = Examples(original.classifier.features_of(table), pd.factorize(table["label"])[0])
+    features = [d.classifier.extract(d.inputs_of(texts)) for d in (original, exported)]
+    for scorer in ("kernel", "fused"):
+        old, new = map(SCORERS[scorer].fit(learnt).score, features)
+        assert 0 < np.median(np.abs(old - new)) < 0.02 * old.std(), scorer
 
 
 def test_an_int8_kernel_is_saved_and_stays_close(small, far, tmp_path):

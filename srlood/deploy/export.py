@@ -2,14 +2,15 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from random import Random
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import onnx
 import pandas as pd
 
+from srlood.deploy.checks import LEAST_SAME, LEAST_TEXTS, Agreement, check_trace
 from srlood.deploy.quantise import in_fp16, quantise, scrambled
 from srlood.errors import InputError, extra_needed
 from srlood.nn.runtime import equal_length_batches
@@ -22,24 +23,19 @@ from srlood.ood.scoring.calibration import USUAL_RATE
 from srlood.ood.scoring.decider import Decider, ScoringSettings
 from srlood.ood.scoring.held_out import ScoringData
 from srlood.ood.scoring.kernel.scorer import Kernel
-from srlood.ood.scoring.metrics import auroc
 from srlood.ood.scoring.scorers import Examples
 from srlood.text import as_texts
 
 log = logging.getLogger(__name__)
 
-LEAST_SAME = 99.0  # percent of verdicts, and of labels
-MOST_AUROC_SHIFT = 0.2  # points
 AMPLY_SAME = 99.7  # percent of labels. Under it, fp32 decides between classes that nearly tie
 TIE_ERRORS = 2.5  # "nearly", in standard deviations of int8's error
-LEAST_TEXTS = 100  # fewer can't show 99%
 ENOUGH_TEXTS = 1000  # with fewer, chance has much say in the comparison
 MOST_TEXTS = 5000  # of each kind, in the comparison
 STAND_IN_TEXTS = 5000
 FOLDS = 5
 INT8_KERNEL_ROWS = 1500  # a smaller table is as quick in fp32
 SAMPLE_TOKENS = 5000  # of training texts to set int8's scales by, and as many of scrambled ones
-TRACE_TOLERANCE = 1e-3
 
 
 class Trial(NamedTuple):
@@ -49,48 +45,6 @@ class Trial(NamedTuple):
     decider: Decider
     known: list[str]
     ood: list[str]
-
-
-@dataclass(frozen=True)
-class Agreement:
-    """How an export compares with its original. Shares are in percent."""
-
-    texts: int
-    verdicts: float
-    labels: float
-    auroc_shift: float
-    lead_error: float = 0  # in the log of how much likelier a class is than its close runner-up
-
-    @classmethod
-    def of(cls, before: pd.DataFrame, after: pd.DataFrame, kinds: np.ndarray) -> "Agreement":
-        """Of predictions with rankings. A text's kind is "known", "ood" or "spliced", and spliced
-        ones count only for AUROC."""
-        is_known, is_real = kinds == "known", kinds != "spliced"
-        scores = (table["score"].to_numpy() for table in (before, after))
-        first, second = (auroc(of_one[is_known], of_one[~is_known]) for of_one in scores)
-        same = (before[["is_ood", "label"]] == after[["is_ood", "label"]])[is_real]
-        verdicts, labels = 100 * same.sum() / len(same)
-        old, new = (np.array([_lead(ranks) for ranks in p["ranking"]]) for p in (before, after))
-        closest = old.argsort()[: len(old) // 4 + 1]
-        error = np.sqrt(np.mean((old - new)[closest] ** 2))
-        return cls(len(same), verdicts, labels, second - first, float(error))
-
-    @property
-    def is_close(self) -> bool:
-        return (
-            min(self.verdicts, self.labels) >= LEAST_SAME
-            and abs(self.auroc_shift) < MOST_AUROC_SHIFT
-        )
-
-    def __str__(self) -> str:
-        return (
-            f"of {self.texts:,} texts, {self.verdicts:.1f}% keep their verdict and "
-            f"{self.labels:.1f}% their label; AUROC moves by {self.auroc_shift:+.2f}"
-        )
-
-
-def _lead(ranking: list[dict[str, Any]]) -> float:
-    return float(np.log(ranking[0]["confidence"] / max(ranking[-1]["confidence"], 1e-300)))
 
 
 def export(
@@ -116,7 +70,10 @@ def export(
     shared = classifier.tokenizer, classifier.classes, classifier.settings, classifier.tidier
     exact = OnnxClassifier(*shared, model.SerializeToString(), "fp32")
     exported = Detector.of(exact, decider, detector.roles)
-    _check_trace(detector, exported, texts[:32])
+    inputs = detector.inputs_of(texts[:32])
+    old, new = classifier.extract(inputs), exact.extract(inputs)
+    for view in VIEWS:
+        check_trace(getattr(old, view), getattr(new, view))
     if int8:
         graph = quantise(model, _batches(detector, texts))
         small = OnnxClassifier(*shared, graph.SerializeToString(), "int8")
@@ -164,6 +121,7 @@ def _if_close(
         return None
     log.info("%s: %s", kind, agreement)
     new = Detector.of(small, new.decider, new.roles)
+    # Near ties are judged again, which moves their scores.
     return new.calibrate(held_out, all_known=True) if recalibrates and small.tie_graph else new
 
 
@@ -230,17 +188,6 @@ def _spliced(texts: list[str]) -> list[str]:
     """Half of one text and half of another: near the known classes, but mostly of none."""
     pairs = zip(texts, texts[1:] + texts[:1], strict=True)
     return [a[: len(a) // 2] + b[len(b) // 2 :] for a, b in pairs]
-
-
-def _check_trace(original: Detector, exported: Detector, texts: list[str]) -> None:
-    """A trace follows one path through an encoder's code, which may have others."""
-    inputs = original.inputs_of(texts)
-    old, new = (d.classifier.extract(inputs) for d in (original, exported))
-    for view in VIEWS:
-        if not np.allclose(
-            getattr(old, view), getattr(new, view), TRACE_TOLERANCE, TRACE_TOLERANCE
-        ):
-            raise InputError("this encoder gives other results in ONNX, so it can't be exported")
 
 
 def _batches(detector: Detector, texts: list[str]) -> Iterator[dict[str, np.ndarray]]:
