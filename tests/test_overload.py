@@ -23,7 +23,7 @@ LARGEST = json.dumps({"text": "a" * (MAX_BYTES - 12)}).encode()
 
 
 class HeldModel:
-    classes, calibration = ["a"], SimpleNamespace(reject_rate=0.05)
+    classes, calibration, tagger = ["a"], SimpleNamespace(reject_rate=0.05), None
 
     def __init__(self, name="a"):
         self.name, self.batches, self.may_work = name, [], threading.Event()
@@ -213,10 +213,15 @@ async def test_a_request_is_judged_by_one_model_through_a_swap(served, _):
 
 
 @scenario
-async def test_a_model_with_slots_takes_no_text_that_would_hold_up_the_rest(served, _):
+async def test_with_slots_a_long_text_holds_up_no_short_one_and_has_a_limit(served, _):
+    network = SimpleNamespace(device_type="cpu")
+    served.model.tagger = SimpleNamespace(finder=SimpleNamespace(network=network))
+    long = served.post(text="a" * 10_000)
+    await until(lambda: served.model.batches)
+    short = served.post(text="short")
+    await until(lambda: ["short"] in served.model.batches)  # while the long one is held
     served.model.may_work.set()
-    served.models.current = Snapshot(served.model, "0", has_slots=True)
-    assert (await served.post(text="a" * 10_000)).status_code == 200
+    assert (await long).status_code == (await short).status_code == 200
     refused = await served.post(texts=["a", "a" * 10_001])
     assert refused.status_code == 413 and "10,000 characters" in refused.json()["detail"]
 

@@ -270,6 +270,8 @@ def test_slots_become_entities_with_their_synonyms_values():
     [
         (" /greet ", ("greet", 1), []),
         ("/greet@0.5", ("greet", 0.5), []),
+        ('/go @.5 {"n": 2}', ("go", 0.5), [("n", 2)]),
+        ("/greet@12", ("greet", 1), []),
         ("/track order", ("track order", 1), []),
         ('/go{"city": ["a", "b"], "n": 2}', ("go", 1), [("city", "a"), ("city", "b"), ("n", 2)]),
         ("/go{city: a}", ("go", 1), []),
@@ -282,6 +284,8 @@ def test_a_buttons_payload_is_unpacked(text, intent, entities):
     assert [(entity["entity"], entity["value"]) for entity in parse["entities"]] == entities
 
 
-@pytest.mark.parametrize("text", ["greet", "/", "/usr is full", "a /greet"])
+@pytest.mark.parametrize(
+    "text", ["greet", "/", "/usr is full", "a /greet", "/greet @", "/greet@1x"]
+)
 def test_other_texts_are_no_payloads(text):
     assert parse_payload(text, ["greet"]) is None

@@ -32,8 +32,8 @@ from srlood.deploy.snapshot import ModelWatcher, Snapshot
 from srlood.text import Label
 
 RANKS_PER_TEXT = 10  # this many entries of a ranking count as a further text in the backlog
-# Characters. Slots are sought in all of a text, and everyone else waits meanwhile.
-LONGEST_WITH_SLOTS = 10_000
+# Characters. Slots are sought in all of a text, which can take a second and can't be sliced.
+LONG_WITH_SLOTS, LONGEST_WITH_SLOTS = 1000, 10_000
 EXAMPLE: Any = {"examples": [{"text": "my parcel never came"}]}
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
@@ -109,11 +109,13 @@ def create_app(
     models: ModelWatcher, monitor: Monitor, host_names: Sequence[str] = ("*",)
 ) -> ASGIApp:
     """`host_names` are those that a request's Host header may have."""
-    batcher, backlog = MicroBatcher(), Backlog()
+    batcher, long_batcher, backlog = MicroBatcher(), MicroBatcher(), Backlog()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        tasks = [asyncio.create_task(batcher.work()), asyncio.create_task(models.watch())]
+        tasks = list(
+            map(asyncio.create_task, (batcher.work(), long_batcher.work(), models.watch()))
+        )
         yield
         for task in tasks:
             task.cancel()
@@ -121,9 +123,13 @@ def create_app(
     app = FastAPI(title="srlood", version="1", lifespan=lifespan, redoc_url=None)
 
     def verdicts(model: Snapshot, texts: list[str], top_k: int | None) -> AsyncIterator[Rows]:
-        if model.has_slots and any(len(text) > LONGEST_WITH_SLOTS for text in texts):
+        tagger, longest = model.detector.tagger, max(map(len, texts), default=0)
+        if tagger and longest > LONGEST_WITH_SLOTS:
             limit = f"{LONGEST_WITH_SLOTS:,} characters"
             raise Refusal(413, f"this model finds slots, so a text may have at most {limit}")
+        # Only on a CPU, since not every GPU back end takes work from two threads.
+        if tagger and longest > LONG_WITH_SLOTS and tagger.finder.network.device_type == "cpu":
+            return long_batcher.predict(model.detector, texts, top_k)
         return batcher.predict(model.detector, texts, top_k)
 
     # FastAPI only documents these two. Admission calls them.
@@ -153,12 +159,13 @@ def create_app(
         return _answer(_json(parsed), model)
 
     def status() -> str:
-        return "stuck" if batcher.is_stuck else "full" if backlog.is_full else "ok"
+        is_stuck = batcher.is_stuck or long_batcher.is_stuck
+        return "stuck" if is_stuck else "full" if backlog.is_full else "ok"
 
     @app.get("/health")
     async def health() -> dict[str, Any]:
         """Liveness: 200 for as long as the server runs."""
-        detector, checksum, _ = models.current
+        detector, checksum = models.current
         return {
             "status": status(),
             "model": checksum,
@@ -178,7 +185,7 @@ def create_app(
     @app.get("/metrics", response_class=Response)
     async def metrics() -> Response:
         """For Prometheus. Alert when the rejection rate stays well above the expected one."""
-        detector, checksum, _ = models.current
+        detector, checksum = models.current
         found = monitor.metrics(checksum, detector.calibration.reject_rate, bool(models.error))
         page = generate_latest(SimpleNamespace(collect=lambda: found))
         return Response(page, media_type=CONTENT_TYPE_LATEST)

@@ -11,8 +11,9 @@ FALLBACK = "nlu_fallback"
 RANKING_LENGTH = 10  # as in Rasa's own classifiers
 LONGEST_PAYLOAD = 10_000
 
+# It never backtracks, since it runs on the event loop.
 _PAYLOAD = re.compile(
-    r"/(?P<name>[^{@]+)(?:@(?P<confidence>\d*\.?\d+))?\s*(?P<entities>\{.*\})?", re.S
+    r"/(?P<name>[^{@]++)(?:@(?P<confidence>\d*+\.\d++|\d++))?\s*+(?P<entities>\{.*\})?", re.S
 )
 
 Parse = dict[str, Any]

@@ -24,7 +24,6 @@ RETRY_SECONDS = 30  # a load can fail for a passing reason, such as a lack of me
 class Snapshot(NamedTuple):
     detector: Detector
     checksum: str
-    has_slots: bool = False
 
 
 def checksum_of(parts: Parts) -> str:
@@ -37,8 +36,8 @@ def load_snapshot(folder: Path, device: str) -> Snapshot:
     """It has predicted once, so it works and is warm."""
     with DETECTOR.opened(folder) as stored:
         detector = Detector.from_parts(stored.parts, device)
-        [verdict] = detector.predict_records(["warm up"])
-        return Snapshot(detector, checksum_of(stored.as_stored), "slots" in verdict)
+        detector.predict_records(["warm up"])
+        return Snapshot(detector, checksum_of(stored.as_stored))
 
 
 def _return_free_memory() -> None:

@@ -32,7 +32,8 @@ def _blas() -> list[LibController]:
 @contextmanager
 def _blas_on_one_thread() -> Iterator[None]:
     """As threadpoolctl's `limit`, which takes ten times as long."""
-    before = [(library, library.num_threads) for library in _blas()]
+    # Never restoring a 1, which may be that of another thread's call, and would then stay.
+    before = [(library, threads) for library in _blas() if (threads := library.num_threads) != 1]
     try:
         for library, _ in before:
             library.set_num_threads(1)
