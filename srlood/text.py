@@ -22,7 +22,7 @@ def checked_column(values: Any, name: str) -> Iterable[Any]:
 
 
 def _column(values: Any, name: str) -> list[Any]:
-    cells = []
+    cells: list[Any] = []
     for row, value in enumerate(checked_column(values, name), 1):
         if isinstance(value, str):
             cells.append(value)

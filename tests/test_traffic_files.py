@@ -1,6 +1,8 @@
 import codecs
 import csv
+import json
 import tracemalloc
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -11,6 +13,7 @@ from srlood.files.candidates import REVIEW_SCHEMA, SCHEMA
 from srlood.files.examples import read_examples
 from srlood.files.output import write_chunks
 from srlood.files.traffic import read_traffic
+from srlood.ood.logs import log_rows
 
 REVIEW = pd.DataFrame(
     [
@@ -77,6 +80,20 @@ def test_guesses_are_not_labels(tmp_path, caplog):
     assert next(read_traffic(path)).label is None and "--label-column intent" in caplog.text
 
 
+@pytest.mark.parametrize("column", ["label", "topic"])
+def test_a_label_that_an_annotator_rejected_is_not_learnt(tmp_path, caplog, column):
+    rows = [{"text": "a", column: "x", "answer": answer} for answer in ("accept", "reject")]
+    path = write(tmp_path, "a.json", json.dumps(rows))
+    assert [row.label for row in read_traffic(path, label_column=column)] == ["x", None]
+    assert "reject or ignore" in caplog.text
+
+
+def test_an_annotation_tools_classes_are_named_and_can_be_read(tmp_path, caplog):
+    path = write(tmp_path, "a.jsonl", '{"text": "a", "cats": ["x"]}')
+    assert next(read_traffic(path)).label is None and "--label-column cats" in caplog.text
+    assert next(read_traffic(path, label_column="cats")).label == "x"
+
+
 @pytest.mark.parametrize(
     ("content", "column", "message"),
     [
@@ -88,6 +105,61 @@ def test_guesses_are_not_labels(tmp_path, caplog):
 def test_a_bad_log_fails_at_once(tmp_path, content, column, message):
     with pytest.raises(InputError, match=message):
         read_traffic(write(tmp_path, "a.csv", content), label_column=column)
+
+
+@pytest.fixture(params=["csv", "frame"])
+def rows_of(request, tmp_path):
+    def rows_of(table):
+        table.to_csv(tmp_path / "log.csv", index=False)
+        is_file = request.param == "csv"
+        return list(read_traffic(tmp_path / "log.csv") if is_file else log_rows(table, "log"))
+
+    return rows_of
+
+
+def test_our_tables_may_be_joined_to_a_log(rows_of):
+    parts = [
+        {"text": "logged", "label": "x"},
+        {"text": "found", "label": "x", "group": 1, "count": 2},
+        {"text": "drawn", "label": "x", "suggestion": "y", "sample": "Random"},
+        {"text": "picked", "label": "x", "suggestion": "y", "sample": "Chosen "},
+        {"text": "judged", "label": "x", "is_ood": False},
+    ]
+    assert rows_of(pd.concat(pd.DataFrame([part]) for part in parts)) == [
+        ("logged", "x", True),
+        ("found", "x", False),
+        ("drawn", "x", True),
+        ("picked", "x", False),
+        ("judged", None, True),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("labels", "is_fair"),
+    [("x" * 10 + " " * 10, True), (" " + "x" * 19, True), (" " * 20, True), (" xxx" * 5, False)],
+)
+def test_random_rows_that_were_labelled_selectively_are_no_fair_sample(
+    rows_of, caplog, labels, is_fair
+):
+    review = pd.DataFrame({"text": "a", "label": [*labels, " ", "x"], "suggestion": "y"})
+    review["sample"] = ["random"] * 20 + ["chosen"] * 2
+    rows = rows_of(pd.concat([pd.DataFrame({"text": ["b"] * 2040}), review]))
+    assert [row.is_fair for row in rows] == [True] * 2040 + [is_fair] * 20 + [False] * 2
+    assert [row.label or " " for row in rows[2040:]] == review["label"].tolist()
+    assert ("5 of the first 20 `random` rows" in caplog.text) != is_fair
+
+
+def test_beside_a_table_a_log_has_options_of_its_own(tmp_path, caplog):
+    path = write(tmp_path, "a.csv", "message,truth,intent,label,is_ood\na,x,y,z,False\n")
+    read = partial(read_traffic, path, beside_table=True)
+    with pytest.raises(InputError, match="--traffic-text-column"):
+        read()
+    assert next(read("message", "truth")).label == "x" and not caplog.text
+    assert next(read("message", "topic")).label is None
+    assert "--traffic-label-column intent" in caplog.text
+    path = write(tmp_path, "b.csv", "text,truth\na,x\n")
+    assert next(read_traffic(path, "text", "turth", beside_table=True)).label is None
+    assert "no column 'turth'" in caplog.text
 
 
 def test_a_log_is_never_held_whole(tmp_path):

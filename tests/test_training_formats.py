@@ -246,6 +246,24 @@ def span(*spans, text="to New York"):
     return json.dumps({"text": text, "label": "go", "entities": spans})
 
 
+def test_faulty_spans_do_no_harm_where_slots_arent_wanted(tmp_path):
+    path = write(tmp_path, {"a.jsonl": span([3, 11, "city"], [7, 11, "name"])})
+    assert read_all_examples([path], with_slots=False) == (["to New York"], ["go"], None, {})
+
+
+def test_a_label_column_called_answer_may_hold_reject(tmp_path):
+    path = write(tmp_path, {"a.jsonl": '{"text": "no way", "answer": "reject"}'})
+    assert read_examples(path, label_column="answer").labels == ["reject"]
+
+
+def test_synonyms_that_a_tagger_cannot_tell_apart_are_left_out(tmp_path):
+    synonyms = (
+        "- synonym: a\n  examples: |\n    - Joe's\n- synonym: b\n  examples: |\n    - joe’s\n"
+    )
+    nlu = f"nlu:\n{synonyms}- intent: go\n  examples: |\n    - to [NYC](city:New York)\n"
+    assert read_examples(write(tmp_path, {"a.yml": nlu})).synonyms == {"NYC": "New York"}
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [

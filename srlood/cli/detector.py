@@ -95,7 +95,7 @@ def fit(
         names = ", ".join(map(str, train))
         typer.echo(f"training texts, which are stored: {names}. Each log needs --traffic", err=True)
     columns = traffic_text_column or text_column, traffic_label_column or label_column
-    logs = [read_traffic(file, *columns, need_labels=False) for file in traffic or ()]
+    logs = [read_traffic(file, *columns, beside_table=True) for file in traffic or ()]
 
     from srlood import Detector
 

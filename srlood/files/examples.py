@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 from srlood.errors import InputError
 from srlood.files import json_files, rasa
-from srlood.files.candidates import column_names, table_rows
+from srlood.files.candidates import column_names, marked_rows
 from srlood.files.entries import Contents, Entry, Span, tagged_entry
 from srlood.files.json_examples import read_json_examples
 from srlood.files.seq_folders import read_seq_folder, seq_folder
 from srlood.files.slot_files import has_words_and_tags, read_sentences
+from srlood.slots.finder import synonym_key
 from srlood.splits import labelled_table
 from srlood.text import as_labels, as_texts, is_blank
 
@@ -39,17 +40,25 @@ def read_examples(
 
 
 def read_all_examples(
-    paths: Sequence[Path], text_column: str = "text", label_column: str = "label"
+    paths: Sequence[Path],
+    text_column: str = "text",
+    label_column: str = "label",
+    with_slots: bool = True,
 ) -> LabelledTexts:
-    """The rows that have a text and a label. Slots are None where a format can't mark any."""
+    """The rows that have a text and a label. Slots are None where a format can't mark any.
+
+    Without `with_slots`, a JSON file's spans aren't read, so faulty ones do no harm.
+    """
     entries, synonyms = [], []
     for path in map(Path, paths):
-        contents = read_unless_table(path) or _table(path, text_column, label_column)
+        contents = read_unless_table(path) or _table(path, text_column, label_column, with_slots)
         entries += _labelled(contents.entries, path) if contents.entries else []
         synonyms += contents.synonyms
     if not entries:
         raise InputError(f"{paths[0]} has no training examples: Rasa's stand under `nlu:`")
     texts, labels, slots = map(list, zip(*entries, strict=True))
+    if not with_slots:
+        return LabelledTexts(texts, labels, None, {})
     return LabelledTexts(texts, labels, slots if any(slots) else None, _agreed(synonyms))
 
 
@@ -74,13 +83,13 @@ def read_unless_table(path: Path, labelled: bool = True) -> Contents | None:
     return rasa.read_rasa(path) if path.is_dir() or path.suffix.lower() in rasa.ENDINGS else None
 
 
-def _table(path: Path, text_column: str, label_column: str) -> Contents:
+def _table(path: Path, text_column: str, label_column: str, with_slots: bool) -> Contents:
     text_column, label_column = column_names(path, text_column, label_column)
     columns = {text_column: "--text-column", label_column: "--label-column"}
     if path.suffix.lower() in json_files.ENDINGS:
-        contents = read_json_examples(path, columns)
+        contents = read_json_examples(path, columns, with_slots)
     else:
-        contents = Contents([Entry(*row[:2]) for row in table_rows(path, columns)], [])
+        contents = Contents([Entry(*row[:2]) for row in marked_rows(path, columns)], [])
     if not contents.entries:
         raise InputError(f"{path} has no rows")
     return contents
@@ -96,11 +105,11 @@ def _labelled(entries: list[Entry], path: Path) -> list[Entry]:
 
 
 def _agreed(synonyms: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """Without those that stand for several values. As in Rasa, letter case doesn't count."""
+    """Without those that stand for several values. They are told apart as a tagger does."""
     pairs, values = [pair for pair in synonyms if pair[0] != pair[1]], defaultdict(set)
     for written, value in pairs:
-        values[written.casefold()].add(value)
+        values[synonym_key(written)].add(value)
     for written, several in values.items():
         if len(several) > 1:
             log.warning("%r is a synonym of each of %s: it stays as is", written, sorted(several))
-    return {written: value for written, value in pairs if len(values[written.casefold()]) == 1}
+    return {written: value for written, value in pairs if len(values[synonym_key(written)]) == 1}

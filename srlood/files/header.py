@@ -98,10 +98,10 @@ def cells_below(path: Path, rows: Iterator[Row], number: int, columns: Wanted) -
     """The cells of `columns`, under the header that has `number` rows above it."""
     above, header = list(islice(rows, number)), next(rows, ())
     if not find_header([header], columns).columns_found:
-        _check_is_header(path, header, rows)
+        _check_is_header(path, header, rows, columns)
     places = positions(header, columns, path)
     if len(read := to_read(columns)) == 1:
-        _check_only_titles(path, above, header, *read)
+        _check_only_titles(path, above, header, *next(iter(read.items())))
     width = max(place for place, cell in enumerate(header) if _filled([cell])) + 1
     passed_over, longest = number, 0
     usual = {*OTHER_NAMES, *chain(*OTHER_NAMES.values())}
@@ -129,19 +129,20 @@ def _no_header(path: Path, first: Row) -> str:
     return f"{path} seems to have no header: {_listed(first)} looks like a row of data"
 
 
-def _check_is_header(path: Path, first: Row, rows: Iterator[Row]) -> None:
+def _check_is_header(path: Path, first: Row, rows: Iterator[Row], columns: Wanted) -> None:
     """A column's name doesn't come again among its cells, as a label does."""
     for row in islice(rows, REPEAT_WITHIN):
         again = [a == b and bool(_filled([a])) for a, b in zip(first, row, strict=False)]
         if any(again) and row != first:
             line = "label,text" if again == [True, False] else "text,label"
+            options = " and ".join(to_read(columns).values())
             raise InputError(
                 f"{_no_header(path, first)}. Add a first line that names the columns, such as "
-                f"`{line}`. If it is the header, name yours with --text-column and --label-column"
+                f"`{line}`. If it is the header, name yours with {options}"
             )
 
 
-def _check_only_titles(path: Path, above: list[Row], header: Row, column: str) -> None:
+def _check_only_titles(path: Path, above: list[Row], header: Row, column: str, option: str) -> None:
     """One word proves little: "text" may be a cell of data, with the real header further up."""
     as_full = [row for row in above if _filled(row) >= _filled(header)]
     titles = 1 if _filled(header) == 1 else 0  # a title is as full as a header of one column
@@ -149,5 +150,5 @@ def _check_only_titles(path: Path, above: list[Row], header: Row, column: str) -
         raise InputError(
             f"{path}: {column!r} stands in row {len(above) + 1}, below what looks like a table. "
             f"Remove those rows if they are titles, or name one of {_listed(as_full[0])} with "
-            "--text-column"
+            f"{option}"
         )

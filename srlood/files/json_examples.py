@@ -9,7 +9,7 @@ from srlood.bio import Slot
 from srlood.errors import InputError
 from srlood.files.entries import Contents, Entry, marked_entry
 from srlood.files.header import OTHER_NAMES, Wanted, column_name
-from srlood.files.json_files import KeyPicker, json_records
+from srlood.files.json_files import CLASS_KEYS, REFUSALS, KeyPicker, json_records
 from srlood.files.tables import check_one_value, reading
 from srlood.text import as_texts, label_key, quoted
 
@@ -19,7 +19,6 @@ EXAMPLE = '{"text": "play jazz", "label": "music", "entities": [[5, 9, "genre"]]
 _SPAN_KEYS = ("entities", "ents", "spans", "slots", "mentions")
 _LABEL_KEYS = ("label", "labels")  # doccano puts either spans or classes there
 _TYPE_KEYS = ("label", "entity", "type", "labels")
-_CLASS_KEYS = ("cats", "accept", "labels")
 
 
 class Mark(NamedTuple):
@@ -28,15 +27,18 @@ class Mark(NamedTuple):
     value: Any = None  # the canonical one
 
 
-def read_json_examples(path: Path, columns: Wanted) -> Contents:
+def read_json_examples(path: Path, columns: Wanted, with_slots: bool = True) -> Contents:
     """`columns` names the text and, if it is needed, the label."""
     entries, synonyms, refused, unread, cut = [], [], 0, [], []
-    picker = KeyPicker(columns)
+    picker, named = KeyPicker(columns), set(map(column_name, columns))
+    skipped = set() if with_slots else set(_SPAN_KEYS) - named
     with reading(path):
         for where, record in json_records(path, EXAMPLE):
-            if record.get("answer") in ("reject", "ignore"):  # in Prodigy: the annotation is wrong
+            if record.get("answer") in REFUSALS and "answer" not in named:
                 refused += 1
                 continue
+            if skipped:
+                record = {k: cell for k, cell in record.items() if column_name(k) not in skipped}
             marks, others = _spans_apart(record, where)
             try:
                 text, label = _text_and_label(others, picker, where)
@@ -123,7 +125,7 @@ def _spans_apart(record: dict[str, Any], where: str) -> tuple[list[Mark] | None,
 
 def _text_and_label(record: dict[str, Any], picker: KeyPicker, where: str) -> tuple[Any, Any]:
     names = set(map(column_name, record))
-    classes = [record[key] for key in _CLASS_KEYS if key in record]
+    classes = [record[key] for key in CLASS_KEYS if key in record]
     if record.get("label") == [] and (classes or names & set(OTHER_NAMES["label"])):  # no spans
         record = {key: value for key, value in record.items() if key != "label"}
         names.remove("label")

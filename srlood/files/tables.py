@@ -161,8 +161,7 @@ def _json(path: Path, columns: Wanted) -> Iterator[Row]:
         for place, option in enumerate(columns.values()):
             if option == KEEP and cells[place] is ABSENT:
                 cells[place] = None
-            elif option not in (KEEP, OPTIONAL):
-                check_one_value(cells[place], where)
+        check_one_value(cells[0], where)  # the text: a label may stand in a list
         yield cells
 
 

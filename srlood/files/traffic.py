@@ -4,38 +4,42 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-from srlood.files.candidates import TableRow, column_names, table_rows
+from srlood.files.candidates import MarkedRow, TableRow, column_names, marked_rows, traffic_rows
 from srlood.files.examples import read_unless_table
 from srlood.files.header import OPTIONAL, column_name
 from srlood.files.json_examples import one_label
-from srlood.files.tables import in_chunks
+from srlood.files.tables import ROWS_AT_ONCE, in_chunks
 from srlood.text import as_labels, as_texts
 
 
 def read_traffic(
-    path: Path, text_column: str = "text", label_column: str = "label", need_labels: bool = True
+    path: Path, text_column: str = "text", label_column: str = "label", beside_table: bool = False
 ) -> Iterator[TableRow]:
     """Each row's text, label or None, and fairness. A bad file fails now, not on first use.
 
-    A `label_column` of another name must exist, unless `need_labels` is false.
+    A `label_column` of another name must exist. But a log that is given `beside_table`, as to
+    `fit`, may have that name from the table, and has options of its own for its columns.
     """
-    rows = _rows(Path(path), text_column, label_column, need_labels)
-    return chain(list(islice(rows, 1)), rows)
+    if contents := read_unless_table(path := Path(path)):
+        rows = (MarkedRow(text, label, True, {}) for text, label, _ in contents.entries)
+        return (TableRow(row.text, row.label, True) for row in _cleaned(rows, path))
+    text_column, label_column = column_names(path, text_column, label_column)
+    prefix = "--traffic-" if beside_table else "--"
+    is_optional = beside_table or column_name(label_column) == "label"
+    columns = {
+        text_column: f"{prefix}text-column",
+        label_column: OPTIONAL if is_optional else f"{prefix}label-column",
+    }
+    advice = f"give {prefix}label-column {{}}"
+    found = traffic_rows(_cleaned(marked_rows(path, columns), path), path, label_column, advice)
+    return chain(list(islice(found, 1)), found)
 
 
-def _rows(path: Path, text_column: str, label_column: str, need_labels: bool) -> Iterator[TableRow]:
-    rows: Iterator[TableRow]
-    if contents := read_unless_table(path):
-        rows = (TableRow(text, label, True) for text, label, _ in contents.entries)
-    else:
-        text_column, label_column = column_names(path, text_column, label_column)
-        is_needed = need_labels and column_name(label_column) != "label"
-        option = "--label-column" if is_needed else OPTIONAL
-        rows = table_rows(path, {text_column: "--text-column", label_column: option})
-    for chunk in in_chunks(enumerate(rows, 1)):
-        texts = as_texts(row.text for _, row in chunk)
-        labels = as_labels(
+def _cleaned(rows: Iterator[MarkedRow], path: Path) -> Iterator[MarkedRow]:
+    for number, chunk in enumerate(in_chunks(rows)):
+        texts, labels, *rest = zip(*chunk, strict=True)
+        single = (
             one_label(label, f"{path}, data row {n}") if isinstance(label, list | dict) else label
-            for n, (_, label, _) in chunk
+            for n, label in enumerate(labels, number * ROWS_AT_ONCE + 1)
         )
-        yield from map(TableRow, texts, labels, (row.is_fair for _, row in chunk))
+        yield from map(MarkedRow, as_texts(texts), as_labels(single), *rest)

@@ -1,6 +1,8 @@
 """A log as a caller hands it over, sampled in bounded memory."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +10,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from srlood.errors import InputError
-from srlood.files.candidates import TableRow
+from srlood.files.candidates import MARKS, MarkedRow, TableRow, filled_marks, traffic_rows
 from srlood.files.header import column_name
 from srlood.files.tables import in_chunks
 from srlood.ood.scoring.kernel.near_copies import template
@@ -75,8 +77,9 @@ def log_rows(log: Any, name: str) -> Iterator[TableRow]:
 def _table_rows(table: pd.DataFrame, name: str) -> Iterator[TableRow]:
     if "text" not in table:
         raise InputError(f"the {name} needs a column named text, and has {list(table.columns)}")
-    # The labels that `predict` gave are guesses.
-    has_labels = "label" in table and "is_ood" not in table
-    labels = as_labels(table["label"]) if has_labels else [None] * len(table)
-    is_fair = table["sample"] != "chosen" if "sample" in table else [True] * len(table)
-    return map(TableRow, as_texts(table["text"], name), labels, is_fair)
+    has_labels = "label" in table
+    labels = as_labels(table["label"]) if has_labels else repeat(None)
+    cells = table.loc[:, table.columns.isin(MARKS)].astype(object)
+    marks = map(partial(filled_marks, list(cells)), cells.where(cells.notna(), None).to_numpy())
+    rows = map(MarkedRow, as_texts(table["text"], name), labels, repeat(has_labels), marks)
+    return traffic_rows(rows, f"the {name}", "label", "rename that column to label")
