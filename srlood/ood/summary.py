@@ -76,7 +76,7 @@ class FitSummary:
                 learnt.share_is_labelled,
                 len(learnt.fair.scores),
                 known is learnt.fair,
-                100 * (1 - rejected.mean()) if len(rejected) >= FEW_UNKNOWN else None,
+                100 * float(1 - rejected.mean()) if len(rejected) >= FEW_UNKNOWN else None,
             )
         return cls(
             len(held_out.labels),
