@@ -49,6 +49,17 @@ def test_a_version_2_detector_opens_whole(tmp_path):
         check_predictions(tmp_path / name, tmp_path / f"{name}.jsonl")
 
 
+def test_a_version_2_detector_with_traffic_and_slots_opens_whole(tmp_path):
+    shutil.unpack_archive(ROOT / "tests/saved/version2/assistant.zip", tmp_path)
+    expected = pd.read_json(tmp_path / "predictions.jsonl", lines=True)
+    detector = Detector.load(tmp_path / "model")
+    found, columns = detector.predict(expected["text"]), expected.columns.drop("slots")
+    pd.testing.assert_frame_equal(found[columns], expected[columns], atol=1e-3)
+    for ours, theirs in zip(found["slots"], expected["slots"], strict=True):
+        assert ours == [pytest.approx(slot, abs=1e-3) for slot in theirs]
+    assert detector.has_learnt(expected["text"][:2].tolist()).tolist() == [True, False]
+
+
 def test_a_version_1_detector_calibrates_in_place(srlood, tmp_path):
     folder = shutil.copytree(VERSION_1 / "detector", tmp_path / "model")
     srlood("calibrate", folder, "--reject-rate", 0.4)

@@ -157,16 +157,16 @@ stages:
       - srlood/files
       - srlood/nn
       - srlood/slots/baselines
-      - srlood/slots/infilling
-      - srlood/slots/model
       - srlood/slots/decoding.py
       - srlood/slots/finder.py
       - srlood/slots/format1.py
+      - srlood/slots/infilling
+      - srlood/slots/model
       - srlood/slots/onnx_network.py
-      - srlood/slots/word_ids.py
       - srlood/slots/settings.py
       - srlood/slots/splits.py
       - srlood/slots/text.py
+      - srlood/slots/word_ids.py
       - srlood/atomic.py
       - srlood/bio.py
       - srlood/errors.py
@@ -193,18 +193,18 @@ stages:
       - srlood/files
       - srlood/nn
       - srlood/slots/baselines
-      - srlood/slots/evaluation.py
-      - srlood/slots/infilling
-      - srlood/slots/model
       - srlood/slots/decoding.py
+      - srlood/slots/evaluation.py
       - srlood/slots/finder.py
       - srlood/slots/format1.py
+      - srlood/slots/infilling
+      - srlood/slots/model
       - srlood/slots/onnx_network.py
-      - srlood/slots/word_ids.py
       - srlood/slots/settings.py
       - srlood/slots/splits.py
       - srlood/slots/tagger.py
       - srlood/slots/text.py
+      - srlood/slots/word_ids.py
       - srlood/atomic.py
       - srlood/bio.py
       - srlood/errors.py

@@ -88,9 +88,11 @@ def fit(
     from srlood.persistence import DETECTOR
 
     DETECTOR.check_replaceable(out)
-    examples = read_all_examples(train, text_column, label_column)
+    examples = read_all_examples(train, text_column, label_column, with_slots=slots)
     unknown = texts_in(ood, text_column)
-    held_out = read_examples(validation, text_column, label_column)[:2] if validation else None
+    held_out = None
+    if validation:
+        held_out = read_examples(validation, text_column, label_column, with_slots=False)[:2]
     if traffic and len(train) > 1:  # as `--traffic logs/*.csv` gives
         names = ", ".join(map(str, train))
         typer.echo(f"training texts, which are stored: {names}. Each log needs --traffic", err=True)
@@ -110,7 +112,7 @@ def fit(
         ood_label=ood_label,
         catch_all=catch_all,
         traffic=chain(*logs) if logs else None,
-        slots=examples.slots if slots else None,
+        slots=examples.slots,
         synonyms=examples.synonyms,
     )
     detector.save(out)
@@ -162,13 +164,15 @@ def evaluate(
     check_output(report, model, test, *(ood or []))
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{report}: the report's name must end in .html")
-    texts, labels, slots, _ = read_examples(test, text_column, label_column)
     unknown = texts_in(ood, text_column)
 
     from srlood import Detector
     from srlood.ood.report import write_report
 
-    evaluation = Detector.load(model, device).evaluate(texts, labels, unknown, ood_label, slots)
+    detector = Detector.load(model, device)
+    with_slots = detector.tagger is not None
+    texts, labels, slots, _ = read_examples(test, text_column, label_column, with_slots)
+    evaluation = detector.evaluate(texts, labels, unknown, ood_label, slots)
     if report:
         write_report(evaluation, report)
     typer.echo(json.dumps(evaluation.to_dict()) if as_json else evaluation)
@@ -185,7 +189,7 @@ def audit(
     """List a table's likely mislabelled rows, conflicting labels and confused classes."""
     from srlood.files.examples import read_all_examples
 
-    texts, labels, *_ = read_all_examples(train, text_column, label_column)
+    texts, labels, *_ = read_all_examples(train, text_column, label_column, with_slots=False)
 
     import srlood
 

@@ -34,9 +34,9 @@ class SlotTexts(NamedTuple):
 
 
 def read_examples(
-    path: Path, text_column: str = "text", label_column: str = "label"
+    path: Path, text_column: str = "text", label_column: str = "label", with_slots: bool = True
 ) -> LabelledTexts:
-    return read_all_examples([path], text_column, label_column)
+    return read_all_examples([path], text_column, label_column, with_slots)
 
 
 def read_all_examples(

@@ -21,7 +21,14 @@ from srlood.ood.scoring.kernel.leave_one_out import (
 )
 from srlood.ood.scoring.kernel.near_copies import commonest_labels, near_copy_groups, text_keys
 from srlood.ood.scoring.kernel.ngrams import fit_idf, fold, tfidf
-from srlood.ood.scoring.kernel.scorer import TEXTS_AT_ONCE, Cell, Kernel, Views, views_of
+from srlood.ood.scoring.kernel.scorer import (
+    TEXTS_AT_ONCE,
+    Cell,
+    CellScorer,
+    Kernel,
+    Views,
+    views_of,
+)
 from srlood.ood.scoring.scorers import Examples
 
 VIEW_WEIGHTS = {"untuned": 3, "middle": 1, "tuned": 4}
@@ -253,9 +260,12 @@ def _fit_cells(
         parts.append((rows, cell.basis, cell.classes, weights, cell.scales))
         # Rows that a crowded cell had no room for are scored as new texts, and don't calibrate.
         overflow = np.setdiff1d(np.flatnonzero(homes == number), rows)
+        if not len(overflow):
+            continue
+        scorer = CellScorer(kernel, cell)
         for start in range(0, len(overflow), TEXTS_AT_ONCE):
             part = overflow[start : start + TEXTS_AT_ONCE]
-            outputs, results.scores[part] = kernel.score_in(cell, kernel.table.take(part))
+            outputs, results.scores[part] = scorer.score(kernel.table.take(part))
             _record(kernel, results, part, outputs, np.arange(outputs.shape[1]))
     rows, basis, classes, weights, scales = map(np.concatenate, zip(*parts, strict=True))
     sizes = [(0, 0, 0)] + [(len(part[0]), len(part[2]), len(part[3])) for part in parts]
@@ -322,7 +332,7 @@ def _fit_cell(
     results.scores[rows[home[lone[home]]]], results.lone[rows[home]] = LONE_SCORE, lone[home]
     results.groups[rows[home]] = rows[groups[home]]
     results.leading[rows[home]], results.counted[rows[home]] = leading[home], counted[home]
-    return Cell(points, labels, basis, classes, scales[classes], weights, {})
+    return Cell(points, labels, basis, classes, scales[classes], weights)
 
 
 def _record(

@@ -64,7 +64,6 @@ class Cell(NamedTuple):
     classes: np.ndarray  # those that it has outputs for
     scales: np.ndarray  # of those classes' outputs, in the score
     weights: np.ndarray  # (rows, classes)
-    bases: dict[int, "_Basis"]  # by class, made on first use
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -255,9 +254,6 @@ class Kernel(Scorer, name="kernel"):
             np.fill_diagonal(result, 1)
         return result
 
-    def score_in(self, cell: Cell, points: Points) -> tuple[np.ndarray, np.ndarray]:
-        return CellScorer(self, cell).score(points)
-
     def combine(self, top: np.ndarray, unknown: np.ndarray, variances: np.ndarray) -> np.ndarray:
         novelty = np.log(variances + self.variance_floor)
         return self.variance_weight * novelty + self.unknown_weight * unknown - top
@@ -292,7 +288,6 @@ class Kernel(Scorer, name="kernel"):
                 self.cell_classes[classes],
                 self.cell_scales[classes],
                 self.cell_weights[weights].reshape(len(rows), -1).astype(np.float32),
-                {},
             )
             cell = CellScorer(self, learnt)
             if len(self._cells) >= CELLS_CACHED:
@@ -334,6 +329,7 @@ class CellScorer:
         self.ngram_weights = ngrams.T @ (spelt[:, None] * cell.weights)
         self.scales = np.ones(kernel.classes + kernel.has_unknown)
         self.scales[cell.classes] = cell.scales
+        self._bases: dict[int, _Basis] = {}  # by class, made on first use
 
     def score(self, points: Points) -> tuple[np.ndarray, np.ndarray]:
         """The outputs of all classes, and the scores before style and class offsets."""
@@ -379,11 +375,11 @@ class CellScorer:
         return variances
 
     def _basis(self, label: int) -> _Basis:
-        if label not in self.cell.bases:
+        if label not in self._bases:
             kernel, cell = self.kernel, self.cell
             own = cell.points.take(np.flatnonzero(cell.basis & (cell.labels == label)))
             inverse = ridge.precision(kernel.similarities(own, own), kernel.variance_ridge)
-            self.cell.bases[label] = _Basis(
+            self._bases[label] = _Basis(
                 kernel.split(own.vectors), Narrowed.of(own.ngrams), *kernel.shares(own), inverse
             )
-        return self.cell.bases[label]
+        return self._bases[label]
