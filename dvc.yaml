@@ -197,6 +197,8 @@ stages:
       - srlood/ood/scoring
       - srlood/roles
       - research/traffic.py
+      - srlood/ood/fit_data.py
+      - srlood/ood/logs.py
       - srlood/atomic.py
       - srlood/errors.py
       - srlood/persistence.py

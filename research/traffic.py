@@ -1,13 +1,14 @@
 """The instant model, fitted with and without each log, on texts that are encoded once."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from research.data.logs import Trial
 from research.reports.results import measure_verdicts
+from srlood.ood.fit_data import UNKNOWN_LABEL, NumberedLog, fit_data
 from srlood.ood.model.class_names import class_names
 from srlood.ood.model.classifier import Classifier
 from srlood.ood.model.features import Features
@@ -16,7 +17,7 @@ from srlood.ood.model.settings import ModelSettings
 from srlood.ood.scoring.decider import Decider, ScoringSettings
 from srlood.ood.scoring.held_out import ScoringData
 from srlood.ood.scoring.scorers import Examples
-from srlood.ood.scoring.traffic import UNLABELLED, Traffic
+from srlood.ood.scoring.traffic import Traffic
 from srlood.splits import class_numbers
 
 
@@ -39,15 +40,21 @@ class EncodedPool:
     def features(self, rows: pd.DataFrame) -> Features:
         return self._features.take(self.texts.index.get_indexer(rows.index))
 
+    def traffic(self, table: pd.DataFrame, log: pd.DataFrame) -> Traffic:
+        """The log as `Detector.fit` samples it and counts its repeats."""
+        labels = log["label"].where(log["is_known"], UNKNOWN_LABEL).where(log["is_labelled"])
+        data = fit_data(table["text"], table["label"], traffic=(log["text"], labels))
+        numbered, distinct = cast(NumberedLog, data.traffic), log.drop_duplicates("text")
+        rows = pd.Index(distinct["text"]).get_indexer(numbered.rows["text"])
+        return numbered.with_features(self.features(distinct.iloc[rows]))
+
     def verdicts(self, trial: Trial, settings: ScoringSettings) -> pd.DataFrame:
         """For the test texts, after learning the table and the log, which may be empty."""
         classes, (table, log, test) = self.classifier.classes, trial
         training = Examples(self.features(table), class_numbers(table["label"], classes))
         names = class_names(classes)
-        labels = np.where(log["is_labelled"], class_numbers(log["label"], classes), UNLABELLED)
         named = Examples(self.classifier.features_of(names), class_numbers(names["label"], classes))
-        traffic = Traffic(self.features(log), labels, np.ones(len(log), bool), np.ones(len(log)))
-        data = ScoringData.of(training, named, traffic if len(log) else None)
+        data = ScoringData.of(training, named, self.traffic(table, log) if len(log) else None)
         decider = Decider.fit(data, settings)[0]
         judgement = decider.judge(self.features(test))
         columns = {

@@ -23,7 +23,7 @@ def test_fit_predict_and_calibrate_match_python(srlood, encoder, detector, far, 
     assert srlood("fit", SUPPORT, "--out", model, "--encoder", encoder, "--epochs", 2) == ""
     rows = pd.DataFrame(map(json.loads, srlood("predict", model, FAR).splitlines()))
     pd.testing.assert_frame_equal(rows, detector.predict(far))
-    srlood("calibrate", model, FAR, "--reject-rate", 0.1)
+    srlood("calibrate", model, FAR, "--reject-rate", 0.1, "--all-known")
     calibration = Detector.load(model).calibration
     assert (calibration.reject_rate, len(calibration.scores)) == (0.1, 100)
 

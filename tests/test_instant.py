@@ -299,7 +299,7 @@ def test_audit_finds_flipped_labels_first(support):
 def test_when_it_tunes(
     encoder, support, monkeypatch, caplog, settings, pays, has_torch, is_tuned, words
 ):
-    monkeypatch.setattr("srlood.ood.scoring.decider.worth_tuning", lambda *_: pays)
+    monkeypatch.setattr("srlood.ood.scoring.held_out.worth_tuning", lambda *_: pays)
     monkeypatch.setattr(fitting, "find_spec", lambda _: has_torch)
     caplog.set_level(logging.INFO, "srlood")
     detector = Detector(encoder=encoder, **settings).fit(

@@ -9,8 +9,9 @@ import pandas as pd
 
 from srlood.errors import InputError
 from srlood.ood.logs import LogSample, sample_log
+from srlood.ood.model.features import Features
 from srlood.ood.scoring.kernel.near_copies import template
-from srlood.ood.scoring.traffic import UNLABELLED
+from srlood.ood.scoring.traffic import UNLABELLED, Traffic
 from srlood.splits import class_numbers, classes_of, labelled_table, without
 from srlood.text import (
     Label,
@@ -42,6 +43,9 @@ CATCH_ALL = re.compile(
 class NumberedLog(NamedTuple):
     rows: pd.DataFrame  # text, and the number, is_fair and count that `Traffic` takes
     size: int  # before sampling
+
+    def with_features(self, features: Features) -> Traffic:
+        return Traffic(features, *(self.rows[c].to_numpy() for c in ("number", "is_fair", "count")))
 
 
 class FitData(NamedTuple):

@@ -20,7 +20,6 @@ from srlood.ood.scoring.decider import Decider, FitResults, ScoringSettings
 from srlood.ood.scoring.held_out import ScoringData
 from srlood.ood.scoring.kernel.near_copies import table_groups
 from srlood.ood.scoring.scorers import Examples
-from srlood.ood.scoring.traffic import Traffic
 from srlood.roles.annotate import Parser
 from srlood.splits import (
     TrainingData,
@@ -165,8 +164,6 @@ def _fit_decider(
     )
     is_given, traffic = data.validation is not None, None
     if data.traffic:
-        rows = data.traffic.rows
-        columns = (rows[name].to_numpy() for name in ("number", "is_fair", "count"))
-        traffic = Traffic(classifier.features_of(rows), *columns)
+        traffic = data.traffic.with_features(classifier.features_of(data.traffic.rows))
     scoring_data = ScoringData(training, validation, names, unknown, catch_all, is_given, traffic)
     return Fitted(classifier, *Decider.fit(scoring_data, settings))
