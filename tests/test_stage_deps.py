@@ -17,8 +17,8 @@ STAGES = {
     for pipeline, file in PIPELINES.items()
     for name, stage in yaml.safe_load((ROOT / file).read_text())["stages"].items()
 }
-# It only exports names on demand. A name that is imported from it is followed to its module.
-LAZY_EXPORTS = Path("srlood/__init__.py")
+# These change no result. A name that the first exports on demand is followed to its module.
+UNWATCHED = {Path(package, "__init__.py") for package in ("srlood", "stages", "pipelines")}
 
 
 def module_file(name, root):
@@ -53,7 +53,7 @@ def code_run_by(module, root=ROOT):
         parts = names.pop().split(".")
         for end in range(1, len(parts) + 1):  # importing a.b.c runs a and a.b first
             file = module_file(".".join(parts[:end]), root)
-            if file and file not in found and file != LAZY_EXPORTS:
+            if file and file not in found and file not in UNWATCHED:
                 found.add(file)
                 names += imported_names(syntax(root / file))
     return {f for f in found if not all(map(is_docstring, syntax(root / f).body))}

@@ -7,6 +7,7 @@ from typer import Option
 
 from srlood.cli import compare, deploy, detector, slots, traffic
 from srlood.errors import plain_messages
+from srlood.startup import collect_garbage_less_often
 
 app = typer.Typer(
     help="Text classifiers that can say 'none of these'.",
@@ -38,5 +39,6 @@ def _options(
 
 
 def main() -> None:
+    collect_garbage_less_often()
     with plain_messages():
         app()
