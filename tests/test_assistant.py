@@ -4,6 +4,9 @@ import json
 import pickle
 import shutil
 import sys
+from collections import Counter
+from copy import copy
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -75,3 +78,25 @@ def test_without_torch_slots_are_refused_or_left_out(srlood, joined, monkeypatch
         assert "--no-slots" in srlood("fit", PROJECT, "--out", model, status=2)
         srlood("fit", PROJECT, "--out", model, "--no-slots")
     assert "slots" not in Detector.load(model).predict(["hello"]) and not (model / "slots").exists()
+
+
+def test_slots_settle_doubtful_labels_and_change_no_rejection(joined, examples, support):
+    detector, finder = copy(joined[0]), joined[0].tagger.finder
+    assert finder.intent_sizes == Counter(examples.labels)
+    texts = [*examples.texts, *(f"{text} with two large pizzas" for text in support["text"][::4])]
+    detector.tagger = None
+    alone, odds = detector.predict(texts), detector.predict_proba(texts)
+
+    def with_sizes(size):
+        sizes = dict.fromkeys(detector.classes, size)
+        detector.tagger = SlotTagger.of(replace(finder, intent_sizes=sizes))
+        return detector.predict(texts)
+
+    pd.testing.assert_frame_equal(with_sizes(10).drop(columns="slots"), alone)
+    found = with_sizes(200)
+    pd.testing.assert_frame_equal(found[["score", "is_ood"]], alone[["score", "is_ood"]])
+    assert found["label"].equals(detector.predict_proba(texts).idxmax(axis=1))
+    changed = found.index[found["label"] != alone["label"]]
+    assert len(changed) > 3 and changed.min() >= len(examples.texts)
+    assert (found["label"][changed] == "order_pizza").mean() > 0.5
+    assert all(20 * odds.loc[row, found["label"][row]] > odds.loc[row].max() for row in changed)

@@ -1,6 +1,6 @@
 """Texts to a detector's verdicts, a chunk at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,9 @@ from srlood.errors import InputError
 from srlood.ood.explain import explanation_types
 from srlood.ood.model.features import Features
 from srlood.ood.model.inputs import Inputs
+from srlood.ood.scoring.calibration import caught_by
 from srlood.ood.scoring.scorers import Judgement
+from srlood.slots.finder import SlotFinder
 from srlood.text import Label, is_blank
 
 if TYPE_CHECKING:
@@ -52,7 +54,28 @@ def judge(detector: "Detector", inputs: Inputs) -> tuple[Features, Judgement]:
         if second := classifier.second_look(inputs, features, judgement.probabilities):
             rows, exact = second
             judgement.probabilities[rows], judgement.scores[rows] = decider.judge(exact)
+    if detector.tagger:
+        _weigh_by_slots(detector, detector.tagger.finder, inputs.texts, judgement.probabilities)
     return features, judgement
+
+
+def _weigh_by_slots(
+    detector: "Detector", finder: SlotFinder, texts: Sequence[str], probabilities: np.ndarray
+) -> None:
+    """Where the label is in doubt, favour the intents that can have the text's slots.
+
+    No rejection changes, and nor does the label of a text that was learnt.
+    """
+    classes, best = detector.classes, probabilities.argmax(1)
+    within_reach = probabilities.max(1) * np.exp(-finder.misfit_limits(classes)[best])
+    rows = ((probabilities > within_reach[:, None]).sum(1) > 1).nonzero()[0]
+    if not len(rows):
+        return
+    doubtful, catch_all = [texts[row] for row in rows], detector.decider.catch_all
+    weighed = probabilities[rows] * np.exp(-finder.misfits(doubtful, classes))
+    stays = caught_by(catch_all, best[rows]) | caught_by(catch_all, weighed.argmax(1))
+    changes = ~(stays | detector.has_learnt(doubtful))
+    probabilities[rows[changes]] = (weighed / weighed.sum(1, keepdims=True))[changes]
 
 
 def predict_columns(

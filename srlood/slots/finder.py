@@ -1,6 +1,6 @@
 """From raw texts to their slots, around a network in torch or in ONNX."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -20,8 +20,12 @@ from srlood.slots.text import COMMAS, WINDOW, Span, Splitter, folded, plain
 from srlood.text import Label, label_key
 
 SEEN = "seen"
-RULES = ("comma_types", "intent_types", "synonyms")
+RULES = ("comma_types", "intent_types", "intent_sizes", "synonyms")
 CONTEXT = 8  # words on each side of a window, there only to inform the rest
+# Chosen on Snips' validation sentences, for three sizes of training set.
+MISFIT_WEIGHT = 0.3
+MOST_MISFIT = 3.0  # odds of 20
+CHANCE_GAP = 10  # so few texts of an intent may lack any slot type by chance
 
 Found = list[dict[str, Any]]  # a text's slots
 
@@ -54,6 +58,14 @@ def as_slots(found: Found) -> list[Slot]:
     return [Slot(slot["type"], slot["start"], slot["end"]) for slot in found]
 
 
+def _words(text: str, spans: list[Span]) -> list[str]:
+    return [plain(text[start:end]) for start, end in spans]
+
+
+def intent_sizes(intents: Iterable[Label | None]) -> dict[str, int]:
+    return dict(Counter(intent_key(intent) for intent in intents if intent is not None))
+
+
 def types_by_intent(
     examples: list[Example], intents: Iterable[Label | None]
 ) -> dict[str, list[str]]:
@@ -73,6 +85,7 @@ class SlotFinder:
     seen: np.ndarray  # the training texts' fingerprints
     comma_types: list[str]  # those whose values may hold a comma
     intent_types: dict[str, list[str]] = field(default_factory=dict)  # by `intent_key`
+    intent_sizes: dict[str, int] = field(default_factory=dict)  # the texts that showed those
     synonyms: dict[str, str] = field(default_factory=dict)  # by `synonym_key`
 
     def find(
@@ -87,10 +100,7 @@ class SlotFinder:
             [] if key and self.intent_types.get(key) == [] else self.splitter.spans(text)
             for text, key in zip(texts, keys, strict=True)
         ]
-        sentences = [
-            [plain(text[start:end]) for start, end in row]
-            for text, row in zip(texts, spans, strict=True)
-        ]
+        sentences = list(map(_words, texts, spans))
         found: list[Found] = [[] for _ in texts]
         for rows, scores in self._batches(sentences):
             for row, its_scores in zip(rows, scores, strict=True):
@@ -103,6 +113,20 @@ class SlotFinder:
                     for number, start, end, p in slots
                 ]
         return found
+
+    def misfit_limits(self, intents: Sequence[Label]) -> np.ndarray:
+        """That an intent never had some slot type says more, the more texts it had."""
+        sizes = np.array([self.intent_sizes.get(intent_key(intent), 0) for intent in intents])
+        return np.log(np.maximum(sizes / CHANCE_GAP, 1)).clip(max=MOST_MISFIT)
+
+    def misfits(self, texts: Sequence[str], intents: Sequence[Label]) -> np.ndarray:
+        """(texts, intents): log odds against each intent, from words that want types it lacks."""
+        masks = [self._intent_masks.get(intent_key(intent), 0) for intent in intents]
+        lost = np.zeros((len(texts), len(intents)))
+        for rows, scores in self._batches([_words(t, self.splitter.spans(t)) for t in texts]):
+            allowed = np.stack([(scores + mask).max(2).sum(1) for mask in masks], 1)
+            lost[rows] = scores.max(2).sum(1, keepdims=True) - allowed
+        return np.minimum(MISFIT_WEIGHT * lost, self.misfit_limits(intents))
 
     def _slot(
         self, text: str, number: int, start: int, end: int, probability: float

@@ -29,7 +29,14 @@ from srlood.files.output import collected
 from srlood.files.tables import in_chunks
 from srlood.persistence import SLOT_TAGGER, SLOTS, Part
 from srlood.slots.evaluation import SlotEvaluation, measure
-from srlood.slots.finder import Found, SlotFinder, as_slots, synonym_key, types_by_intent
+from srlood.slots.finder import (
+    Found,
+    SlotFinder,
+    as_slots,
+    intent_sizes,
+    synonym_key,
+    types_by_intent,
+)
 from srlood.slots.format1 import Format1Splitter, without_last_marks
 from srlood.slots.settings import SlotSettings
 from srlood.slots.splits import fingerprints, fresh_validation
@@ -78,14 +85,16 @@ class SlotTagger:
         """
         examples, is_marked = _marked(texts, slots, "training")
         held_out: list[Example] = []
-        by_intent = {}
+        by_intent: dict[str, Any] = {}
         if validation is not None:
             held_out, _ = _marked(*as_pair(validation, "texts, slots"), "validation")
         if intents is not None:
-            by_intent = types_by_intent(examples, compress(_intents(intents, is_marked), is_marked))
+            own = list(compress(_intents(intents, is_marked), is_marked))
+            by_intent["intent_types"] = types_by_intent(examples, own)
+            by_intent["intent_sizes"] = intent_sizes(own)
         canonical = _checked_synonyms({} if synonyms is None else synonyms)
         self._fit([example for example in examples if not is_blank(example.text)], held_out)
-        self._finder = replace(self.finder, intent_types=by_intent, synonyms=canonical)
+        self._finder = replace(self.finder, synonyms=canonical, **by_intent)
         return self
 
     def _fit(self, training: list[Example], validation: list[Example]) -> Self:
