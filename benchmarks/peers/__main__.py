@@ -124,8 +124,7 @@ class Bench:
 
     def export(self):
         for tool, dataset in product({"srlood", "setfit"} & set(self.tools), self.datasets):
-            python = sys.executable if tool == "srlood" else self.python(tool)  # the extra `train`
-            self.run(python, tool, "export", self.folder(tool, dataset))
+            self.run(self.python(tool), tool, "export", self.folder(tool, dataset))
 
     @contextmanager
     def served(self, column, dataset):
