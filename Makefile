@@ -9,9 +9,10 @@ run: setup
 
 # A thread for each worker: torch processes that compete for cores slow each other tenfold.
 # There is a worker more than two cores need, since the tests of DVC's queue and servers often wait.
-# Hundreds of processes import the library, so let Python keep its bytecode.
+# Hundreds of processes import the library, so it is compiled first.
 test: setup
-	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= .venv/bin/pytest --numprocesses 3 --dist loadfile
+	.venv/bin/python -m compileall -q srlood research stages pipelines
+	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses 3 --dist loadfile
 
 lint: setup
 	.venv/bin/ruff check
