@@ -8,7 +8,8 @@ import pandas as pd
 
 from research.data.logs import Trial
 from research.reports.results import measure_verdicts
-from srlood.ood.fit_data import UNKNOWN_LABEL, NumberedLog, fit_data
+from srlood.ood.fit_data import UNKNOWN_LABEL, NumberedLog, numbered_log
+from srlood.ood.logs import MOST_CHARACTERS, sample_log
 from srlood.ood.model.class_names import class_names
 from srlood.ood.model.classifier import Classifier
 from srlood.ood.model.features import Features
@@ -40,11 +41,13 @@ class EncodedPool:
     def features(self, rows: pd.DataFrame) -> Features:
         return self._features.take(self.texts.index.get_indexer(rows.index))
 
-    def traffic(self, table: pd.DataFrame, log: pd.DataFrame) -> Traffic:
+    def traffic(self, log: pd.DataFrame) -> Traffic:
         """The log as `Detector.fit` samples it and counts its repeats."""
         labels = log["label"].where(log["is_known"], UNKNOWN_LABEL).where(log["is_labelled"])
-        data = fit_data(table["text"], table["label"], traffic=(log["text"], labels))
-        numbered, distinct = cast(NumberedLog, data.traffic), log.drop_duplicates("text")
+        sample = sample_log((log["text"], labels), "traffic")
+        numbered = cast(NumberedLog, numbered_log(sample, self.classifier.classes, None, None))
+        as_sampled = log["text"].where(log["is_labelled"], log["text"].str[:MOST_CHARACTERS])
+        distinct = log.assign(text=as_sampled).drop_duplicates("text")
         rows = pd.Index(distinct["text"]).get_indexer(numbered.rows["text"])
         return numbered.with_features(self.features(distinct.iloc[rows]))
 
@@ -54,7 +57,7 @@ class EncodedPool:
         training = Examples(self.features(table), class_numbers(table["label"], classes))
         names = class_names(classes)
         named = Examples(self.classifier.features_of(names), class_numbers(names["label"], classes))
-        data = ScoringData.of(training, named, self.traffic(table, log) if len(log) else None)
+        data = ScoringData.of(training, named, self.traffic(log) if len(log) else None)
         decider = Decider.fit(data, settings)[0]
         judgement = decider.judge(self.features(test))
         columns = {

@@ -90,11 +90,11 @@ def fit_data(
         log.warning("left out %d unknown examples that the table has under a known label", copies)
     _warn_of_small_classes(table)
     found = _catch_all_classes(table) if catch_all else []
-    numbered = sample and _numbered(sample, classes, ood_label, given)
+    numbered = sample and numbered_log(sample, classes, ood_label, given)
     return FitData(table.reset_index(drop=True), given, examples, found, numbered)
 
 
-def _numbered(
+def numbered_log(
     sample: LogSample,
     classes: list[Label],
     ood_label: Label | None,
